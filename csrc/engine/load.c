@@ -1,0 +1,236 @@
+/* Reading a leased lane's next deliveries. No lock is needed: only the lease's holder takes rows
+ * away, and what others add at a lower position comes with a new generation. */
+#include "engine/worker_state.h"
+
+/* What all of a worker's claims share. */
+enum { ALL_JOBS = 16384, ALL_BYTES = 8 << 20, SMALLEST_WINDOW = 16 };
+
+typedef struct {
+  ob_worker *worker;
+  ob_claim *claim;
+  ob_store *store;
+  ob_arena *arena;
+  int64_t room, bytes; /* left for this load */
+  int64_t cursor;
+  ob_retry_rows retries;
+  ob_integers fresh;
+  ob_positions chosen;
+} load;
+
+static bool has_room(const load *self) { return self->room > 0 && self->bytes > 0; }
+
+static bool choose(load *self, int64_t position, int64_t size) {
+  if (ob_positions_has(&self->claim->held, position) || ob_positions_has(&self->chosen, position))
+    return false;
+  ob_positions_add(self->arena, &self->chosen, position);
+  self->room--;
+  self->bytes -= size;
+  return true;
+}
+
+static bool choose_retry(load *self, const ob_retry *row) {
+  if (!has_room(self) || !choose(self, row->position, row->size)) return false;
+  ob_push(self->arena, &self->retries, *row);
+  return true;
+}
+
+/* Due rows, then what is held behind them, so that a freed aggregate goes on in batches. */
+static void choose_retries(load *self) {
+  const ob_claim *claim = self->claim;
+  int64_t due_by = ob_min(self->worker->store_now, self->worker->due_by);
+  if (claim->retry_at > due_by || !has_room(self)) return;
+  ob_retry_rows rows;
+  ob_integers aggregates = {0};
+  ob_select(self->store, &rows, OB_RETRIES_BY_DUE, self->room + claim->from_retries,
+            OB_IS(claim->lane), OB_IS(OB_WAITING), OB_BETWEEN(0, due_by));
+  OB_EACH(row, rows) {
+    if (choose_retry(self, row) && row->aggregate)
+      ob_push(self->arena, &aggregates, row->aggregate);
+  }
+  ob_integers_order(&aggregates);
+  ob_select(self->store, &rows, OB_RETRIES_OF_AGGREGATES, has_room(self) ? self->room : 0,
+            OB_IS(claim->lane), OB_IS(OB_HELD), OB_AMONG(aggregates));
+  OB_EACH(row, rows) choose_retry(self, row);
+}
+
+static void choose_fresh(load *self) {
+  const ob_claim *claim = self->claim;
+  int64_t unloaded = claim->queued - claim->from_queue - (int64_t)self->fresh.count;
+  /* Rows may hold one event or 64, so the first read is a guess. */
+  for (int64_t limit = self->room / OB_BLOCK_SIZE + SMALLEST_WINDOW; unloaded > 0 && has_room(self);
+       limit *= 4) {
+    ob_queue_rows rows;
+    ob_select(self->store, &rows, OB_QUEUE_OF_LANE, limit, OB_IS(claim->lane),
+              OB_FROM(ob_block_of(self->cursor + 1)));
+    OB_EACH(row, rows) {
+      OB_EACH_POSITION(position, row->block, row->mask) {
+        if (!has_room(self)) return;
+        if (position <= self->cursor) continue;
+        self->cursor = position;
+        if (!choose(self, position, row->largest)) continue;
+        ob_push(self->arena, &self->fresh, position);
+        unloaded--;
+      }
+    }
+    if ((int64_t)rows.count < limit) return;
+  }
+}
+
+/* The delivery that the lane's last worker was making when it died. */
+static void choose_victim(load *self) {
+  const ob_claim *claim = self->claim;
+  ob_integers position = {&self->claim->victim, 1, 1};
+  ob_retry_rows rows;
+  ob_select(self->store, &rows, OB_RETRIES_AT, 1, OB_AMONG(position), OB_IS(claim->lane));
+  if (rows.count) choose_retry(self, rows.items);
+  else if (choose(self, claim->victim, 0)) ob_push(self->arena, &self->fresh, claim->victim);
+}
+
+/* Neither kind may crowd the other out. A probe is a fresh event, so that none runs out of tries.
+ */
+static void choose_jobs(load *self, bool probing) {
+  if (self->claim->victim) {
+    choose_victim(self);
+    return;
+  }
+  int64_t kept = probing ? 0 : self->room / 2, kept_bytes = probing ? 0 : self->bytes / 2;
+  self->room -= kept;
+  self->bytes -= kept_bytes;
+  choose_fresh(self);
+  self->room += kept;
+  self->bytes += kept_bytes;
+  if (!probing || !self->fresh.count) choose_retries(self);
+  choose_fresh(self);
+}
+
+static int compare_position(const void *position, const void *event) {
+  return ob_compare(*(const int64_t *)position, ((const ob_event *)event)->position);
+}
+
+typedef OB_LIST(ob_job *) job_list;
+
+static void make_job(load *self, job_list *jobs, const ob_event *event, const ob_retry *row) {
+  ob_job *job = ob_job_new(self->claim->definition, event, row);
+  if (job) ob_push(self->arena, jobs, job);
+  else ob_fail_memory(&self->store->error);
+}
+
+/* An event that was deleted behind our back still has to leave its delivery rows. */
+static ob_event find_event(ob_events events, size_t *hint, int64_t position) {
+  const ob_event *event = *hint < events.count ? &events.items[*hint] : NULL;
+  if (events.items && (!event || event->position != position))
+    event = bsearch(&position, events.items, events.count, sizeof *event, compare_position);
+  if (!event) return (ob_event){position, .defect = OB_TEXT("the event is missing from the log")};
+  *hint = (size_t)(event - events.items) + 1;
+  return *event;
+}
+
+static job_list make_jobs(load *self) {
+  ob_integers positions = {0};
+  OB_EACH(row, self->retries) ob_push(self->arena, &positions, row->position);
+  OB_EACH(position, self->fresh) ob_push(self->arena, &positions, *position);
+  ob_integers_order(&positions);
+  ob_events events;
+  ob_select(self->store, &events, OB_EVENTS_AT, OB_UNLIMITED, OB_AMONG(positions));
+
+  job_list jobs = {0};
+  size_t hint = 0;
+  if (!ob_reserve(self->arena, &jobs, positions.count) || !ob_store_ok(self->store)) return jobs;
+  OB_EACH(row, self->retries) {
+    ob_event event = find_event(events, &hint, row->position);
+    make_job(self, &jobs, &event, row);
+  }
+  OB_EACH(position, self->fresh) {
+    ob_event event = find_event(events, &hint, *position);
+    make_job(self, &jobs, &event, NULL);
+  }
+  return jobs;
+}
+
+/* The aggregates among the fresh jobs that have an earlier event awaiting a retry. */
+static ob_map find_waiting(load *self, job_list jobs) {
+  ob_map waiting = {0};
+  ob_integers aggregates = {0};
+  if (self->claim->retry_at == OB_NEVER) return waiting;
+  OB_EACH(job, jobs) {
+    if (!(*job)->from_retry && (*job)->aggregate)
+      ob_push(self->arena, &aggregates, (*job)->aggregate);
+  }
+  ob_integers_order(&aggregates);
+  ob_retry_rows rows;
+  ob_select(self->store, &rows, OB_RETRIES_OF_AGGREGATES, OB_UNLIMITED, OB_IS(self->claim->lane),
+            OB_IS(OB_WAITING), OB_AMONG(aggregates));
+  OB_EACH(row, rows) ob_map_set_number(self->arena, &waiting, row->aggregate, true);
+  return waiting;
+}
+
+/* Under the worker's lock. Some jobs end without being made; those take no place in any order. */
+static void add_job(load *self, ob_job *job, const ob_map *waiting, int64_t now) {
+  ob_claim *claim = self->claim;
+  const ob_event *event = &job->delivery.event;
+  bool is_victim = event->position == claim->victim;
+  bool is_foreign = event->id.size && !ob_serves_tenant(claim->definition, event->tenant);
+  if (!job->from_retry && (is_foreign || event->defect.size)) job->aggregate = 0;
+  ob_claim_add(claim, job, !job->from_retry && ob_map_get(waiting, job->aggregate).number);
+  if (job->verdict != OB_JOB_OPEN || job->blocked) return;
+
+  if (is_foreign) {
+    ob_claim_skip(claim, job);
+  } else if (event->defect.size || is_victim) {
+    ob_outcome outcome = {OB_GAVE_UP, .error = event->defect};
+    if (is_victim)
+      outcome = (ob_outcome){OB_FAILED, .error = OB_TEXT("the worker died while handling it")};
+    job->suspect = is_victim;
+    self->worker->budget--;
+    ob_finish_job(self->worker, job, &outcome, now);
+  }
+}
+
+static void fill(ob_worker *worker, ob_claim *claim) {
+  load self = {worker, claim, worker->store, &worker->store->arena, .cursor = claim->cursor};
+  pthread_mutex_lock(&worker->lock);
+  int64_t fair_share = ob_clamp(ALL_JOBS / worker->claim_count, SMALLEST_WINDOW, OB_LARGEST_WINDOW);
+  claim->window = ob_max(fair_share, 2 * claim->definition->concurrency);
+  if (worker->batching)
+    claim->window = ob_min(claim->window, (worker->budget - 1) / worker->claim_count + 1);
+  bool probing = ob_claim_is_probing(claim);
+  if (probing) claim->window = ob_min(claim->window, SMALLEST_WINDOW);
+  if (!claim->closing && claim->waiting <= claim->window / 2)
+    self.room = claim->window - claim->waiting;
+  self.bytes = ALL_BYTES / worker->claim_count - claim->bytes;
+  pthread_mutex_unlock(&worker->lock);
+  if (!has_room(&self)) return;
+
+  choose_jobs(&self, probing);
+  job_list jobs = make_jobs(&self);
+  ob_map waiting = find_waiting(&self, jobs);
+
+  int64_t now = ob_steady_ms();
+  pthread_mutex_lock(&worker->lock);
+  if (!ob_claim_reserve(claim, jobs.count)) ob_fail_memory(&self.store->error);
+  bool loaded = ob_store_ok(self.store);
+  if (loaded) {
+    OB_EACH(job, jobs) add_job(&self, *job, &waiting, now);
+    claim->cursor = self.cursor;
+    claim->victim = 0;
+    /* Work for another exchange: jobs that were held at once, or a first mark. */
+    if (jobs.count && !claim->in_flight && !ob_claim_startable(claim)) ob_request_turn(worker, now);
+    ob_present(worker, claim);
+  }
+  pthread_mutex_unlock(&worker->lock);
+  if (!loaded)
+    OB_EACH(job, jobs) ob_job_free(*job);
+}
+
+void ob_load(ob_worker *worker) {
+  const ob_courier *courier = &worker->setup->courier;
+  ob_arena *arena = &worker->store->arena;
+  ob_claim *claim;
+  TAILQ_FOREACH(claim, &worker->claims, link) {
+    if (claim->definition->kind != OB_HANDLER)
+      courier->start(courier->self, ob_worker_feed(worker), &worker->store->error);
+    ob_arena_mark mark = ob_arena_here(arena);
+    fill(worker, claim);
+    ob_arena_rewind(arena, mark);
+  }
+}

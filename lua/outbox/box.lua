@@ -1,0 +1,115 @@
+--- The class of boxes: their life, their log and their emitting. Other modules add the rest.
+local check = require("outbox.check")
+
+---@alias outbox.Logger fun(level: "info"|"warn"|"error", message: string, fields: table)
+
+---@class outbox.Box
+---@field _core outbox.core.Box
+---@field _log? outbox.Logger
+---@field _retry? outbox.RetryPolicy as it was given to `open`
+---@field _disabled boolean
+---@field _closed? boolean
+---@field _worker outbox.WorkerState
+local Box = { __name = "outbox.Box" }
+Box.__index = Box
+
+--- Passes on what the core has to say. A logger that fails loses no line, and stops no work.
+function Box:_relay_log()
+  while self._log do
+    local level, message, subscription, id = self._core:next_log_line()
+    if not level then
+      return
+    end
+    local logged, problem =
+      pcall(self._log, level, message, { subscription = subscription, id = id })
+    if not logged then
+      io.stderr:write(("outbox: %s: %s (log failed: %s)\n"):format(level, message, problem))
+    end
+  end
+end
+
+--- Relays the log, and returns its arguments.
+---@param ... any
+---@return any ...
+function Box:_returning(...)
+  self:_relay_log()
+  return ...
+end
+
+---@class outbox.EmitOptions
+---@field dedupe_key? string|integer the same tenant and key give the same id, stored once
+---@field delay_ms? integer deliver no earlier
+
+local check_emit_options = check.options({
+  dedupe_key = function(value, name)
+    if math.type(value) == "integer" then
+      return tostring(value)
+    end
+    return check.string(value, name) ~= "" and value or error(name .. " must not be empty", 0)
+  end,
+  delay_ms = check.duration(0),
+})
+
+--- Returns the event's id once no death of this process can lose it, or raises.
+---@param event_type string
+---@param aggregate_type string
+---@param aggregate_id string|integer
+---@param payload any a JSON value
+---@param tenant? string
+---@param options? outbox.EmitOptions
+---@return string? id nil only under DISABLE_OUTBOX
+---@return string? message
+---@return outbox.Code? code
+function Box:emit(event_type, aggregate_type, aggregate_id, payload, tenant, options)
+  if self._disabled then
+    return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
+  end
+  local key, delay_ms
+  if options ~= nil then
+    options = check_emit_options(options, "emit: options")
+    key, delay_ms = options.dedupe_key, options.delay_ms
+  end
+  local id, more =
+    self._core:emit(event_type, aggregate_type, aggregate_id, payload, tenant, key, delay_ms)
+  if more then
+    self:_relay_log()
+  end
+  return id or error(more, 2)
+end
+
+--- Returns once all that this box emitted is committed.
+---@return true? ok
+---@return string? message
+---@return outbox.Code? code
+function Box:flush()
+  return self:_returning(self._core:flush())
+end
+
+--- Flushes and ends all work. What it could not store stays in the spool, and is reported.
+---@return true? ok
+---@return string? message
+---@return outbox.Code? code
+function Box:close()
+  if self._closed then
+    return true
+  end
+  self._closed = true
+  local closed, message, code = self._core:close()
+  self:_relay_log()
+  self._core:free()
+  if closed then
+    return true
+  end
+  return nil, message, code
+end
+
+function Box:__close()
+  local closed, message = self:close()
+  if not closed and not (self._log and pcall(self._log, "warn", message, {})) then
+    io.stderr:write("outbox: warn: ", message, "\n")
+  end
+end
+
+Box.__gc = Box.__close
+
+return Box
