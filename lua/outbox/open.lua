@@ -80,7 +80,7 @@ return function(url, options)
   engine, message, code = core.open(driver, url, {
     create = given.create ~= false,
     spool_dir = given.spool_dir,
-    spool_bytes = given.spool_bytes or 16 * MIB,
+    spool_bytes = given.spool_bytes or (16 * MIB),
     retry = core.encode(given.retry or {}),
     flush_ms = given.flush_ms or 25,
     flush_events = given.flush_events or 64,

@@ -7,7 +7,7 @@ local Box = require("outbox.box")
 
 ---@class outbox.WorkerState
 ---@field functions table<string, function> handlers and maps, by subscription
----@field roles table<string, "handler"|"map">
+---@field roles table<string, "handler"|"map"|"none">
 ---@field forks integer the core's count when those were last offered to it
 ---@field running integer functions that have not returned
 ---@field started integer functions ever called
@@ -33,7 +33,7 @@ function Box:_offer(name, role, fn)
   if role == "none" and not state.roles[name] then
     return true
   end
-  state.functions[name], state.roles[name] = fn, role ~= "none" and role or nil
+  state.functions[name], state.roles[name] = fn, role
   return self._core:offer(name, role)
 end
 
