@@ -25,7 +25,8 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prot
   -Wno-missing-field-initializers
 COMPILE = -std=c11 -D_GNU_SOURCE -Icsrc $(LUA_CFLAGS) $(WARNINGS)
 # Threads, and the handlers that run at a fork, must outlive any Lua state: hence nodelete.
-MODULE = -pthread -fPIC -fvisibility=hidden -fno-plt $(if $(SANITIZE),-fsanitize=$(SANITIZE))
+MODULE = -pthread -fPIC -fvisibility=hidden -fno-plt $(if $(SANITIZE),$(SANITIZED),-flto=auto)
+SANITIZED = -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 LINK = -shared -Wl,-z,nodelete -Wl,--as-needed -Wl,--gc-sections
 
 SHARED_SOURCES := $(wildcard csrc/base/*.c csrc/store/*.c)
@@ -37,7 +38,7 @@ objects = $(patsubst csrc/%.c,$(BUILD)/objects/%.o,$(1))
 IN_TREE = LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;' \
   LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;;'
 
-.PHONY: core install demo test test-all servers-up servers-down specs lint lint-c lint-lua format clean
+.PHONY: core install rockspecs rock demo test test-all servers-up servers-down specs lint lint-c lint-lua format clean
 
 core: $(BUILD)/outbox/core.so
 
@@ -77,6 +78,18 @@ install: core
 	mkdir -p '$(INST_LUADIR)'
 	cp -R lua/outbox '$(INST_LUADIR)'
 	$(if $(wildcard bin/outbox),install -D bin/outbox '$(INST_BINDIR)/outbox')
+
+# Copies of the rockspecs in build/ that fetch the source from URL: by default, this repository.
+URL ?= git+file://$(CURDIR)
+rockspecs:
+	@mkdir -p $(BUILD)
+	@for file in rockspec/*.rockspec; do \
+	  sed 's|^source = .*|source = { url = "$(URL)" }|' $$file > $(BUILD)/$${file##*/}; \
+	done
+
+# Source rocks in build/, of what is committed there.
+rock: rockspecs
+	cd $(BUILD) && for file in *.rockspec; do luarocks --lua-version 5.4 pack $$file || exit; done
 
 demo:
 	@bin/need-packages $(CORE_PACKAGES) $(DEMO_PACKAGES)

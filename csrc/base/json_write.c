@@ -56,8 +56,32 @@ static const char *write_characters(char **cursor, const char *at, const char *s
   return at;
 }
 
+/* Copies text that needs no escape, in a few overlapping words. False if it does need one. */
+static inline bool copy_plain(char *out, ob_text text) {
+  uint64_t word;
+  if (text.size >= 8) {
+    for (size_t at = 0;; at = at + 16 <= text.size ? at + 8 : text.size - 8) {
+      memcpy(&word, text.data + at, 8);
+      memcpy(out + at, &word, 8);
+      if (!all_plain(word)) return false;
+      if (at == text.size - 8) return true;
+    }
+  }
+  if (text.size >= 4) {
+    uint32_t head, tail;
+    memcpy(&head, text.data, 4);
+    memcpy(&tail, text.data + text.size - 4, 4);
+    memcpy(out, &head, 4);
+    memcpy(out + text.size - 4, &tail, 4);
+    return all_plain((uint64_t)head << 32 | tail);
+  }
+  for (size_t at = 0; at < text.size; at++)
+    if (!is_plain((unsigned char)(out[at] = text.data[at]))) return false;
+  return true;
+}
+
 /* In slices, so that the room reserved for the worst case, six bytes for one, stays small. */
-bool ob_json_write_string(ob_arena *arena, ob_bytes *out, ob_text text) {
+__attribute__((noinline)) static bool write_escaped(ob_arena *arena, ob_bytes *out, ob_text text) {
   enum { SLICE = 4096 };
   const char *start = text.size ? text.data : "", *at = start, *end = start + text.size;
   do {
@@ -73,7 +97,16 @@ bool ob_json_write_string(ob_arena *arena, ob_bytes *out, ob_text text) {
   return true;
 }
 
-/* Writes `magnitude` with a point before its last `decimals` digits, if any. */
+bool ob_json_write_string(ob_arena *arena, ob_bytes *out, ob_text text) {
+  if (out->capacity - out->count < text.size + 2) return write_escaped(arena, out, text);
+  char *start = out->items + out->count;
+  if (!copy_plain(start + 1, text)) return write_escaped(arena, out, text);
+  start[0] = start[text.size + 1] = '"';
+  out->count += text.size + 2;
+  return true;
+}
+
+/* Writes `magnitude` with a point before its last `decimals` digits. */
 static void write_scaled(ob_arena *arena, ob_bytes *out, bool negative, uint64_t magnitude,
                          int decimals) {
   char digits[32], *end = digits + sizeof digits, *at = end;
@@ -86,8 +119,22 @@ static void write_scaled(ob_arena *arena, ob_bytes *out, bool negative, uint64_t
   ob_append(arena, out, (ob_text){at, (size_t)(end - at)});
 }
 
+/* Two digits for each division, and one copy of fixed size. */
 void ob_json_write_integer(ob_arena *arena, ob_bytes *out, int64_t integer) {
-  write_scaled(arena, out, integer < 0, integer < 0 ? -(uint64_t)integer : (uint64_t)integer, 0);
+  enum { LONGEST = 24 };
+  if (!ob_reserve(arena, out, LONGEST)) return;
+  char digits[2 * LONGEST] = "", *end = digits + LONGEST, *at = end;
+  uint64_t magnitude = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
+  do {
+    unsigned pair = (unsigned)(magnitude % 100);
+    *--at = (char)('0' + pair % 10);
+    *--at = (char)('0' + pair / 10);
+    magnitude /= 100;
+  } while (magnitude);
+  at += *at == '0';
+  if (integer < 0) *--at = '-';
+  memcpy(out->items + out->count, at, LONGEST);
+  out->count += (size_t)(end - at);
 }
 
 /* Most floats are short decimals, like 19.99. Digits below 2^53 and a power of ten up to 10^22 are

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 uint64_t ob_hash(ob_text text, uint64_t seed) {
@@ -24,7 +25,8 @@ size_t ob_utf8_character(ob_text text) {
 size_t ob_utf8_span(ob_text text) {
   size_t at = 0;
   while (at < text.size && text.data[at]) {
-    size_t length = ob_utf8_character((ob_text){text.data + at, text.size - at});
+    bool is_ascii = !(text.data[at] & 0x80);
+    size_t length = is_ascii ? 1 : ob_utf8_character((ob_text){text.data + at, text.size - at});
     if (!length) break;
     at += length;
   }

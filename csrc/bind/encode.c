@@ -60,12 +60,12 @@ static void check_size(encoder *self, size_t coming) {
                                         : "is larger than 4 MiB as JSON");
 }
 
-static void put(encoder *self, char byte) { ob_push(self->arena, &self->out, byte); }
+static inline void put(encoder *self, char byte) { ob_push(self->arena, &self->out, byte); }
 
 static void put_text(encoder *self, ob_text text) { ob_append(self->arena, &self->out, text); }
 
-static bool put_string(encoder *self, ob_text text) {
-  check_size(self, text.size);
+static inline bool put_string(encoder *self, ob_text text) {
+  if (self->out.count + text.size > OB_JSON_LARGEST) check_size(self, text.size);
   return ob_json_write_string(self->arena, &self->out, text);
 }
 
