@@ -18,7 +18,10 @@ describe("the #rock", function()
   end
 
   local function luarocks(arguments)
-    return ("luarocks --lua-version 5.4 --tree %s/tree %s --deps-mode=none CFLAGS=-O0"):format(dir, arguments)
+    return ("luarocks --lua-version 5.4 --tree %s/tree %s --deps-mode=none CFLAGS=-O0"):format(
+      dir,
+      arguments
+    )
   end
 
   local function use()
@@ -37,7 +40,8 @@ describe("the #rock", function()
   it("installs from a checkout, and exports only its entry point", function()
     run("cd outbox; " .. luarocks("make rockspec/outbox-dev-1.rockspec"))
     assert.equal("installed\n", use())
-    local symbols = run("nm -D --defined-only --format=just-symbols tree/lib/lua/5.4/outbox/core.so")
+    local symbols =
+      run("nm -D --defined-only --format=just-symbols tree/lib/lua/5.4/outbox/core.so")
     assert.equal("luaopen_outbox_core\n", symbols)
   end)
 

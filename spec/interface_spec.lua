@@ -24,7 +24,15 @@ describe("the interface", function()
       { "patterns must be an event type", box.subscribe, box, "s", "*:create", print },
       { "patterns must not be an empty list", box.subscribe, box, "s", {}, print },
       { "handler must be a function", box.subscribe, box, "s", "*" },
-      { "lanes must be an integer from 1 to 256", box.subscribe, box, "s", "*", print, { lanes = 0 } },
+      {
+        "lanes must be an integer from 1 to 256",
+        box.subscribe,
+        box,
+        "s",
+        "*",
+        print,
+        { lanes = 0 },
+      },
       { "limit must be an integer", box.process_batch, box, 0 },
       { 'unknown option "idle"', box.run, box, { idle = 1 } },
       { "an id or a filter", box.discard, box },
@@ -58,7 +66,13 @@ describe("the interface", function()
     }) do
       assert.equal(epoch_ms, instant.parse(text))
     end
-    for _, text in ipairs({ "2023-02-29", "2024-13-01", "2024-01-01T24:00", "2024-01-01T1:00", "01/02/2024" }) do
+    for _, text in ipairs({
+      "2023-02-29",
+      "2024-13-01",
+      "2024-01-01T24:00",
+      "2024-01-01T1:00",
+      "01/02/2024",
+    }) do
       assert.is_nil(instant.parse(text))
     end
     for epoch_ms = 0, 5e12, 9999999937 do
@@ -67,10 +81,13 @@ describe("the interface", function()
   end)
 
   it("says which rock a URL needs", function()
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start([[
       package.cpath = ""
       print(outbox.open("mysql://user:secret@127.0.0.1/db"))
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("^nil\t.*install outbox%-mariadb\tnot_installed", output)
     assert.not_matches("secret", output)
   end)
@@ -95,22 +112,28 @@ describe("the interface", function()
   end)
 
   it("writes warnings to standard error, with users' text made harmless", function()
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start([[
       local box <close> = open({ retry = { attempts = 1 } })
       box:subscribe("s", "*", function() return nil, "line\nforged\27[2J" end)
       box:emit("a", "b", 1, {})
       box:process_batch()
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("^outbox: error: s: dead letter [^\n]*line forged %[2J\n$", output)
   end)
 
   it("goes on when the log function raises", function()
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start([[
       local box <close> = open({ retry = { attempts = 1 }, log = error })
       box:subscribe("s", "*", error)
       box:emit("a", "b", 1, {})
       print(box:process_batch().failed)
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("dead letter.*\n1\n$", output)
   end)
 
@@ -130,7 +153,9 @@ describe("the interface", function()
   end)
 
   it("leaves no thread and no descriptor behind", function()
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start([[
       local function count(path)
         local entries, listing = 0, uv.fs_scandir(path)
         while uv.fs_scandir_next(listing) do entries = entries + 1 end
@@ -145,13 +170,16 @@ describe("the interface", function()
         uv.sleep(50)
         print(count("/proc/self/fd"), count("/proc/self/task"))
       end
-    ]]):succeed()
+    ]])
+      :succeed()
     local first, second = output:match("(.-)\n(.-)\n")
     assert.equal(first, second)
   end)
 
   it("leaves the host's signals to the host's thread", function()
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start([[
       local box <close> = open()
       box:subscribe("s", "*", function() end)
       box:emit("a", "b", 1, {})
@@ -163,7 +191,8 @@ describe("the interface", function()
           print(tonumber(task) == uv.os_getpid(), blocks_sigterm)
         end
       end
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("^true\tfalse\nfalse\ttrue\nfalse\ttrue\n", output)
     assert.not_matches("false\tfalse", output)
   end)

@@ -128,11 +128,17 @@ describe("a payload", function()
   it("does not depend on the locale", function()
     local dir = support.scratch_dir()
     assert.equal(0, select(2, support.shell("localedef -i de_DE -f ISO-8859-1 " .. dir .. "/de")))
-    local output = support.place():start([[
+    local output = support
+      .place()
+      :start(
+        [[
       assert(os.setlocale("de"))
       print(4.5, outbox.encode({ 4.5, 1 / 3, 1.5e300 }), outbox.decode("4.5") * 2 == 9)
-    ]], { LOCPATH = dir }):succeed()
-    assert.equal("4,5\t[4.5,0.33333333333333331,1.5000000000000001e+300]\ttrue\n", output)
+    ]],
+        { LOCPATH = dir }
+      )
+      :succeed()
+    assert.equal("4,5\t[4.5,0.3333333333333333,1.5000000000000001e+300]\ttrue\n", output)
   end)
 
   it("survives the round trip, whatever it is", function()

@@ -18,8 +18,7 @@ static void before_fork(void) {
     ob_box_enter(box);
     if (box->worker) ob_worker_park(box->worker);
     ob_thread_park(&box->flusher.thread);
-    ob_store *store = box->flusher.store;
-    if (store && store->driver->embedded) ob_store_disconnect(store, false);
+    if (box->flusher.store) ob_store_park(box->flusher.store);
     pthread_mutex_lock(&box->setup.log.lock);
   }
 }

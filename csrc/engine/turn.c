@@ -174,6 +174,9 @@ bool ob_turn(ob_worker *worker, ob_turn_mode mode, ob_error *error) {
                                                               : PATIENCE_MS;
   bool worked = work(&self, mode, error);
   if (mode != OB_TURN_FULL || worked) report(worker, error, self.now);
+  if (self.store->warning.code)
+    ob_say(&worker->setup->log, OB_WARN, OB_NO_TOPIC, "%s", self.store->warning.message);
+  self.store->warning.code = OB_OK;
   conclude(&self);
   return worked;
 }

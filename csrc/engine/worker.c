@@ -118,7 +118,7 @@ void ob_worker_park(ob_worker *worker) {
   const ob_courier *courier = &worker->setup->courier;
   ob_thread_park(&worker->thread);
   if (courier->self) courier->park(courier->self);
-  if (worker->store->driver->embedded) ob_store_disconnect(worker->store, false);
+  ob_store_park(worker->store);
 }
 
 void ob_worker_unpark(ob_worker *worker) {

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "engine/catalog.h"
 #include "engine/claim.h"
+#include "engine/signals.h"
 #include "engine/sweep.h"
 #include "engine/worker.h"
 
@@ -19,7 +20,8 @@ typedef struct {
   ob_claims turns;    /* claims that may have a job to start, the current one first */
   int64_t turn_since; /* of the current one */
   int bell;
-  bool asleep; /* it found nothing, and has not been rung since */
+  bool asleep;                /* it found nothing, and has not been rung since */
+  int64_t requests, doubtful; /* webhook jobs that are out; those to receivers not yet heard from */
 } ob_desk;
 
 struct ob_worker {
@@ -77,7 +79,7 @@ static inline bool ob_lua_is_blocked(const ob_worker *worker, int64_t now) {
 }
 
 static inline bool ob_wants_work(const ob_worker *worker) {
-  return worker->batching ? worker->budget > 0 : worker->serving;
+  return worker->batching ? worker->budget > 0 : worker->serving && !ob_is_signalled(worker->setup);
 }
 
 static inline int64_t ob_offer_key(ob_text name, ob_kind kind) {

@@ -20,6 +20,11 @@ void ob_store_disconnect(ob_store *store, bool inherited) {
   store->connected = store->in_transaction = false;
 }
 
+void ob_store_park(ob_store *store) {
+  if (store->driver->embedded) ob_store_disconnect(store, false);
+  else if (store->connected && store->driver->unwatch) store->driver->unwatch(store);
+}
+
 void ob_store_free(ob_store *store) {
   if (!store) return;
   ob_store_disconnect(store, false);

@@ -95,6 +95,7 @@ struct ob_store {
   const char *database; /* a server's name for the database, else NULL */
   int64_t poll_ms;      /* the longest that an idle worker should go without looking */
   bool shares_file;     /* with a host whose writes fail if ours run beside them; kept current */
+  ob_error warning;     /* what is wrong but stops nothing; a worker logs and clears it */
 };
 
 /* Only the functions below call these, and only while the store is connected and has no error.
@@ -138,6 +139,8 @@ struct ob_driver {
   int (*watch)(ob_store *store);
   /* With `watch`. Empties that descriptor without blocking, and says whether there was news. */
   bool (*take_news)(ob_store *store);
+  /* Optional. Stops any thread that `watch` started, as a fork requires, until the next `watch`. */
+  void (*unwatch)(ob_store *store);
   /* Optional. Housekeeping in a quiet moment. Returns whether some is left to do later. */
   bool (*tidy)(ob_store *store);
   /* Optional. What only this kind of store does for a host's transactions: text in, text out. */
@@ -149,6 +152,9 @@ struct ob_driver {
 ob_store *ob_store_new(const ob_driver *driver, ob_store_options options);
 void ob_store_free(ob_store *store);
 void ob_store_disconnect(ob_store *store, bool inherited);
+
+/* Leaves nothing that a fork would break: no embedded connection, and no thread. */
+void ob_store_park(ob_store *store);
 
 /* Forgets the last error and the last rows, and connects if need be. Reads may follow. */
 bool ob_store_ready(ob_store *store);

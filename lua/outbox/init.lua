@@ -57,6 +57,14 @@ function outbox.decode(text)
   return core.decode(text)
 end
 
+--- Builds the dashboard. It is loaded only now, since only it needs the template library.
+---@param box outbox.Box
+---@param options outbox.DashboardOptions
+---@return fun(request: outbox.Request): outbox.Response
+function outbox.dashboard(box, options)
+  return require("outbox.dashboard")(box, options)
+end
+
 local check_attempts = check.integer(0)
 
 --- The default wait after that many failed attempts: 0, 1000, 2000, 4000, ... 300000.

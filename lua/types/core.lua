@@ -126,6 +126,13 @@ function Box:is_serving() end
 
 function Box:stop() end
 
+--- Until the result is closed, SIGTERM or SIGINT keeps the worker from starting anything.
+---@return table
+function Box:heed_signals() end
+
+---@return boolean
+function Box:is_signalled() end
+
 --- Nothing starts, and the worker is not idle, until it has looked at the store again.
 function Box:reconsider() end
 
@@ -181,7 +188,7 @@ function Box:forward(ticket, json) end
 ---@field now integer
 ---@field steady_now integer
 ---@field lanes table[]
----@field subscriptions table[] with `backlog`, `dead` and `oldest_at` besides
+---@field subscriptions table[] with `backlog`, `dead`, `oldest_at` and `rate` besides
 
 ---@param tenant? string
 ---@param by_subscription boolean
@@ -213,10 +220,11 @@ function Box:census(tenant, by_subscription) end
 ---@return outbox.core.Dossier?, string?, outbox.Code?
 function Box:search(filter, paging) end
 
---- Each lane's work by the minute, and its latest minute whenever that was.
----@param first_minute integer since the epoch
----@return table[]?, string?, outbox.Code?
-function Box:samples(first_minute) end
+--- Totals for each of the last minutes, the oldest first.
+---@param minutes integer
+---@param subscription? string
+---@return outbox.Interval[]?, string?, outbox.Code?
+function Box:history(minutes, subscription) end
 
 ---@return outbox.SpoolReport[]?, string?, outbox.Code?
 function Box:spools() end

@@ -36,16 +36,20 @@ support.on_each_store("the death of a producer", function(new_place)
 
   it("is noticed by a running worker, wherever the spool lies", function()
     local place = new_place()
-    place:start([[
+    place
+      :start([[
       local box = open()
       assert(box:subscribe("all", "*", function(event) note("seen", event.payload.n) end))
       print("ready")
       assert(box:run())
-    ]]):await_output("ready")
-    place:start([[
+    ]])
+      :await_output("ready")
+    place
+      :start([[
       open({ flush_ms = 3600000, spool_dir = dir .. "/else/where" }):emit("a", "b", 1, { n = 7 })
       die()
-    ]]):wait()
+    ]])
+      :wait()
     support.wait_for("the delivery", function()
       return place:notes("seen")[1] == "7"
     end)
@@ -87,7 +91,8 @@ end)
 support.on_each_store("a fork", function(new_place)
   it("leaves buffered events to the parent, and gives the child a box of its own", function()
     local place = new_place()
-    place:start([[
+    place
+      :start([[
       local box = open({ flush_ms = 3600000 })
       for n = 1, 3 do box:emit("t", "entry", 1, { n = n }) end
       local child = system.fork()
@@ -107,7 +112,8 @@ support.on_each_store("a fork", function(new_place)
       end
       assert(system.wait(child) == 0)
       assert(box:close())
-    ]]):succeed()
+    ]])
+      :succeed()
 
     local stored, ids = {}, {}
     for index, row in ipairs(place:view()) do
@@ -121,7 +127,8 @@ support.on_each_store("a fork", function(new_place)
 
   it("lets the child go on delivering when its parent has left", function()
     local place = new_place()
-    place:start([[
+    place
+      :start([[
       local box = open()
       assert(box:subscribe("all", "*", function(event) note("seen", event.payload.n) end))
       box:emit("t", "entry", 1, { n = 1 })
@@ -132,7 +139,8 @@ support.on_each_store("a fork", function(new_place)
       assert(box:close())
       note("seen", "done")
       os.exit(0)
-    ]]):succeed()
+    ]])
+      :succeed()
     support.wait_for("the child", function()
       return #place:notes("seen") == 3
     end)
@@ -141,7 +149,8 @@ support.on_each_store("a fork", function(new_place)
 
   it("in a handler leaves the parent's work undisturbed", function()
     local place = new_place()
-    place:start([[
+    place
+      :start([[
       local box <close> = open()
       assert(box:subscribe("all", "*", function(event)
         local child = system.fork()
@@ -155,7 +164,8 @@ support.on_each_store("a fork", function(new_place)
       for n = 1, 5 do box:emit("t", "entry", 1, { n = n }) end
       assert(box:run({ idle_exit_ms = 0 }))
       assert(box:stats().delivered == 5)
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.same({ "1", "2", "3", "4", "5" }, place:notes("seen"))
   end)
 end)

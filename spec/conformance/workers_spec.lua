@@ -65,7 +65,8 @@ support.on_each_store("workers in processes of their own", function(new_place)
     local place = new_place()
     local box = place:open()
     for _ = 1, 2 do
-      place:start([[
+      place
+        :start([[
         local box = open({ lease_ms = 1000 })
         assert(box:subscribe("slow", "*", function()
           note("calls", 1)
@@ -73,7 +74,8 @@ support.on_each_store("workers in processes of their own", function(new_place)
         end))
         print("ready")
         assert(box:run())
-      ]]):await_output("ready")
+      ]])
+        :await_output("ready")
     end
     local id = box:emit("a", "b", 1, {})
     await_drained(box)
@@ -131,10 +133,16 @@ support.on_each_store("workers in processes of their own", function(new_place)
     assert.equal(4, deaths) -- the first is not counted, as it could have been any of the ten
     for n, id in ipairs(ids) do
       local event = box:get(id)
-      assert.same(n == 3 and { "failed", 3 } or { "delivered", 0 }, { event.status, event.attempts })
+      assert.same(
+        n == 3 and { "failed", 3 } or { "delivered", 0 },
+        { event.status, event.attempts }
+      )
     end
     assert.matches("the worker died", box:get(ids[3]).last_error)
-    assert.same({ 4, 5, 6, 7, 8, 9, 10 }, { table.unpack(numbers(place:notes("delivered")), #place:notes("delivered") - 6) })
+    assert.same(
+      { 4, 5, 6, 7, 8, 9, 10 },
+      { table.unpack(numbers(place:notes("delivered")), #place:notes("delivered") - 6) }
+    )
   end)
 
   it("give up a handler that passes timeout_ms, and other subscriptions long before", function()
@@ -144,7 +152,8 @@ support.on_each_store("workers in processes of their own", function(new_place)
     support.emit_many(box, 500)
     assert(box:flush())
     local options = { timeout_ms = 1500, retry = { base_ms = 1 } }
-    local quick, slow = support.collect(box, "quick", "entry:*"), support.collect(box, "slow", "hang", options)
+    local quick, slow =
+      support.collect(box, "quick", "entry:*"), support.collect(box, "slow", "hang", options)
     place:start([[
       local box = open()
       assert(box:subscribe("quick", "entry:*", function() uv.sleep(2) end))
@@ -218,11 +227,16 @@ support.on_each_store("workers in processes of their own", function(new_place)
     local ids = { box:emit("retry", "b", 1, {}), box:emit("lease", "b", 1, {}) }
     support.drain(box)
     assert(box:resume("held"))
-    assert.equal(-9, place:start([[
+    assert.equal(
+      -9,
+      place
+        :start([[
       local box = open({ lease_ms = 60000 })
       assert(box:subscribe("held", "lease", die))
       box:process_batch()
-    ]]):wait())
+    ]])
+        :wait()
+    )
 
     support.advance(box, -3600000)
     ids[3] = box:emit("other", "b", 1, {})

@@ -14,7 +14,12 @@ describe("a SQLite store", function()
       local box <close> = place:open()
       box:emit("a", "b", 1, {})
       local spool = box:spools()[1].path
-      return { mode_of(place.url), mode_of(place.url .. "-wal"), mode_of(spool), mode_of(spool:match(".*/")) }
+      return {
+        mode_of(place.url),
+        mode_of(place.url .. "-wal"),
+        mode_of(spool),
+        mode_of(spool:match(".*/")),
+      }
     end
     assert.same({ "600", "600", "600", "700" }, modes())
     assert(uv.fs_chmod(place.url, tonumber("660", 8)))
@@ -61,7 +66,10 @@ describe("a SQLite store", function()
   it("of format 1 opens whole, with its spool", function()
     local place = support.place()
     local output, status = support.shell(
-      ("sqlite3 %s < spec/sqlite/format-1.sql && cp -R spec/sqlite/format-1-spool %s-spool"):format(place.url, place.url)
+      ("sqlite3 %s < spec/sqlite/format-1.sql && cp -R spec/sqlite/format-1-spool %s-spool"):format(
+        place.url,
+        place.url
+      )
     )
     assert(status == 0, output)
     local box = place:open()
@@ -99,7 +107,8 @@ describe("a SQLite store", function()
 
   it("is found again after the host changes directory and forks", function()
     local place = support.place()
-    place:start([[
+    place
+      :start([[
       assert(uv.chdir(dir))
       local box <close> = assert(outbox.open("outbox.db"))
       assert(uv.chdir("/"))
@@ -108,7 +117,8 @@ describe("a SQLite store", function()
       assert(box:close())
       if child == 0 then os.exit(0) end
       assert(system.wait(child) == 0)
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.equal(2, #place:view())
     assert.equal("ok", sqlite.query(place.url, "PRAGMA integrity_check")[1].integrity_check)
   end)
@@ -116,7 +126,8 @@ describe("a SQLite store", function()
   it("finds an event in the view by its id's index", function()
     local place = support.place()
     place:open()
-    local plan = sqlite.query(place.url, "EXPLAIN QUERY PLAN SELECT * FROM svelty_outbox WHERE _id = 'x'")
+    local plan =
+      sqlite.query(place.url, "EXPLAIN QUERY PLAN SELECT * FROM svelty_outbox WHERE _id = 'x'")
     assert.matches("svelty_outbox_events_by_id", plan[1].detail)
     for _, step in ipairs(plan) do
       assert.not_matches("SCAN svelty_outbox_[qra]", step.detail)

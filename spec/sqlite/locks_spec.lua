@@ -7,12 +7,14 @@ describe("beside other connections, a SQLite store", function()
   it("waits for the write lock", function()
     local place = support.place()
     local box = place:open()
-    place:start([[
+    place
+      :start([[
       local connection = require("luasql.sqlite3").sqlite3():connect(url, 10000)
       assert(connection:execute("BEGIN IMMEDIATE"))
       print("locked")
       uv.sleep(1000)
-    ]]):await_output("locked")
+    ]])
+      :await_output("locked")
     box:emit("a", "b", 1, {})
     assert.is_true(box:flush())
     assert.equal(1, #place:view())

@@ -88,7 +88,8 @@ end)
 describe("a full disk", function()
   it("under the spool makes emit raise, and loses nothing", function()
     local place = support.place()
-    local output = place:start([[
+    local output = place
+      :start([[
       local box <close> = open({ flush_ms = 3600000, flush_events = 1000000 })
       local accepted = 0
       system.limit_file_size(1000000)
@@ -101,14 +102,16 @@ describe("a full disk", function()
       system.limit_file_size()
       box:emit("a", "b", 1, {})
       print(accepted + 1)
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("^false\t.*cannot grow the spool", output)
     assert.equal(tonumber(output:match("(%d+)\n$")), #place:view())
   end)
 
   it("under the store keeps events in the spool, until there is room again", function()
     local place = support.place()
-    local output = place:start([[
+    local output = place
+      :start([[
       local box <close> = open({ log = function(_, message) note("log", message) end })
       for _ = 1, 2000 do box:emit("a", "b", 1, ("x"):rep(10000)) end
       assert(box:flush())
@@ -123,7 +126,8 @@ describe("a full disk", function()
       system.limit_file_size()
       while box:stats().emitted < accepted do uv.sleep(10) end
       print(code, accepted, message)
-    ]]):succeed()
+    ]])
+      :succeed()
     assert.matches("^full\t", output)
     assert.equal(tonumber(output:match("%d+")), #place:view())
   end)

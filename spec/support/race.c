@@ -1,5 +1,5 @@
-/* Another program's checkpoint, with a call at its most dangerous moment: just after it has read the
- * log's header, which is when it unmaps the database. */
+/* Another program's checkpoint, with a call at its most dangerous moment: just after it has read
+ * the log's header, which is when it unmaps the database. */
 #include <lauxlib.h>
 #include <lua.h>
 #include <sqlite3.h>
