@@ -38,7 +38,7 @@ objects = $(patsubst csrc/%.c,$(BUILD)/objects/%.o,$(1))
 IN_TREE = LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;' \
   LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;;'
 
-.PHONY: core install rockspecs rock demo test test-all servers-up servers-down specs lint lint-c lint-lua format clean
+.PHONY: core install rockspecs rock demo test test-all test-asan test-tsan full-test-packages servers-up servers-down specs lint lint-c lint-lua format clean
 
 core: $(BUILD)/outbox/core.so
 
@@ -100,11 +100,24 @@ test:
 	@bin/need-packages $(CORE_PACKAGES) $(TEST_PACKAGES) $(call of_stores,PACKAGES,$(TESTED_STORES))
 	@$(MAKE) --no-print-directory --silent -j2 specs
 
-test-all:
-	@bin/need-packages $(call of_stores,PACKAGES,$(STORES)) $(FULL_TEST_PACKAGES)
+full-test-packages:
+	@bin/need-packages $(CORE_PACKAGES) $(call of_stores,PACKAGES,$(STORES)) $(FULL_TEST_PACKAGES)
+
+test-all: full-test-packages
 	@trap '$(MAKE) --no-print-directory servers-down' EXIT; \
 	  urls=$$($(MAKE) --no-print-directory servers-up) && eval "$$urls" && \
 	  $(MAKE) --no-print-directory test
+
+# lua5.4 is not built with a sanitizer, so its runtime is preloaded. Specs tagged #uninstrumented
+# build or run other programs, which the sanitizers would learn nothing from.
+test-asan: SANITIZERS = address,undefined
+test-tsan: SANITIZERS = thread
+test-asan test-tsan: test-%:
+	@$(MAKE) --no-print-directory --silent -j2 specs BUILD=$(BUILD)/$* SANITIZE=$(SANITIZERS) \
+	  RUN_WITH="LD_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(SANITIZER_OPTIONS)" \
+	  ARGS="--exclude-tags=uninstrumented $(ARGS)"
+
+SANITIZER_OPTIONS = TSAN_OPTIONS='halt_on_error=1 report_thread_leaks=0'
 
 # Each store has a script bin/server-NAME, which takes `up` or `down`.
 servers-up servers-down: servers-%:

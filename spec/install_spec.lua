@@ -7,7 +7,7 @@ local USE = [[
   box:process_batch()
 ]]
 
-describe("the #rock", function()
+describe("the rock #uninstrumented", function()
   local dir
 
   local function run(commands)

@@ -4,6 +4,10 @@ local uv = require("luv")
 
 local support = { skipped = {} }
 
+-- A sanitizer's runtime goes to the Lua programs that the specs start, and to no other program.
+support.preload = os.getenv("LD_PRELOAD")
+uv.os_unsetenv("LD_PRELOAD")
+
 local deferred = {}
 
 function support.defer(fn)
@@ -122,6 +126,7 @@ function support.spawn(command, env)
   local process = setmetatable({ output_path = support.scratch_dir() .. "/output" }, Process)
   local output = assert(uv.fs_open(process.output_path, "a", tonumber("600", 8)))
   local variables, merged = {}, uv.os_environ()
+  merged.LD_PRELOAD = command[1] == support.lua and support.preload or nil
   for name, value in pairs(env or {}) do
     merged[name] = value
   end
