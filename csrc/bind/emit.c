@@ -1,6 +1,6 @@
 /* Checking an event's arguments, and putting it in the spool. */
 #include "base/json_write.h"
-#include "bind/bind.h"
+#include "bind/hosts.h"
 
 enum {
   BOX = 1,
@@ -106,9 +106,18 @@ static int flush(lua_State *L) {
   return ob_lua_result(L, flushed, &error);
 }
 
+static int store_name(lua_State *L) {
+  lua_pushstring(L, ob_lua_box(L, BOX)->setup.driver->name);
+  return 1;
+}
+
 void ob_lua_add_emitting(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"emit", emit}, {"prepare", prepare}, {"flush", flush}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"emit", emit},
+                                     {"prepare", prepare},
+                                     {"flush", flush},
+                                     {"store_name", store_name},
+                                     {NULL, NULL}};
   lua_pushnil(L);
   luaL_setfuncs(L, methods, 1);
+  ob_lua_add_literals(L);
 }

@@ -7,6 +7,8 @@ local check = require("outbox.check")
 ---@field _core outbox.core.Box
 ---@field _log? outbox.Logger
 ---@field _retry? outbox.RetryPolicy as it was given to `open`
+---@field _url string
+---@field _options outbox.Options
 ---@field _disabled boolean
 ---@field _closed? boolean
 ---@field _worker outbox.WorkerState
@@ -37,6 +39,7 @@ function Box:_returning(...)
 end
 
 ---@class outbox.EmitOptions
+---@field transaction? outbox.Database write through it, inside whatever transaction is open on it
 ---@field dedupe_key? string|integer the same tenant and key give the same id, stored once
 ---@field delay_ms? integer deliver no earlier
 
@@ -48,7 +51,27 @@ local check_emit_options = check.options({
     return check.string(value, name) ~= "" and value or error(name .. " must not be empty", 0)
   end,
   delay_ms = check.duration(0),
+  transaction = function(value, name)
+    if type(value) ~= "table" or not value._insert then
+      check.refuse(name, "what box:attach returned", value)
+    end
+    return value
+  end,
 })
+
+--- Raises at the caller of `emit`, since a write must not commit without its event.
+---@param db outbox.Database
+---@param delay_ms integer
+---@param id string
+---@return string id
+local function insert(db, delay_ms, id, tenant, type, aggregate_type, aggregate_id, json, at)
+  local inserted, message =
+    db:_insert(id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
+  if not inserted then
+    error(("emit: the event was not written in the host's transaction: %s"):format(message), 2)
+  end
+  return id
+end
 
 --- Returns the event's id once no death of this process can lose it, or raises.
 ---@param event_type string
@@ -68,6 +91,16 @@ function Box:emit(event_type, aggregate_type, aggregate_id, payload, tenant, opt
   if options ~= nil then
     options = check_emit_options(options, "emit: options")
     key, delay_ms = options.dedupe_key, options.delay_ms
+    local db = options.transaction
+    if db and db._box ~= self then
+      error("emit: options.transaction is attached to another box", 2)
+    elseif db then
+      return insert(
+        db,
+        delay_ms or 0,
+        self._core:prepare(event_type, aggregate_type, aggregate_id, payload, tenant, key)
+      )
+    end
   end
   local id, more =
     self._core:emit(event_type, aggregate_type, aggregate_id, payload, tenant, key, delay_ms)

@@ -27,7 +27,8 @@ typedef struct {
   ob_store base;
   sqlite3 *db;
   char path[PATH_MAX];
-  int64_t waiting_since;  /* for the lock that is being waited for */
+  int64_t waiting_since; /* for the lock that is being waited for */
+  int64_t held_by_host_since;
   int64_t schema_version; /* at which `shares_file` was last worked out */
   int synchronous;        /* the pragma's value, or 0 if it was not set yet */
 
@@ -96,10 +97,17 @@ void ob_sqlite_read_intake(ob_store *store, int64_t limit, int64_t bytes, ob_eve
 void ob_sqlite_clear_intake(ob_store *store);
 /* Makes the next read start from the oldest row again. */
 void ob_sqlite_rewind_intake(ob_sqlite *self);
+
+/* sources.c */
 void ob_sqlite_close_sources(ob_sqlite *self);
 void ob_sqlite_each_source(ob_sqlite *self, void (*visit)(ob_sqlite *self, const char *path));
+
+/* hosts.c */
 ob_text ob_sqlite_serve_host(ob_store *store, const char *request, const ob_text *arguments,
                              size_t count);
+
+/* own_lock.c: for the busy handler. Whether to give up, since no wait would help. */
+bool ob_sqlite_waits_for_itself(ob_sqlite *self, int tries);
 
 /* news.c */
 void ob_sqlite_announce(const ob_sqlite *self);
