@@ -86,7 +86,9 @@ bool ob_sqlite_wait(ob_sqlite *self, int tries) {
   return true;
 }
 
-static int on_busy(void *self, int tries) { return ob_sqlite_wait(self, tries); }
+static int on_busy(void *self, int tries) {
+  return !ob_sqlite_waits_for_itself(self, tries) && ob_sqlite_wait(self, tries);
+}
 
 /* SQLite would create the file for all to read. mknod opens no descriptor, whose closing would drop
  * the locks that this process's other connections hold. */
