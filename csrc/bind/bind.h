@@ -77,6 +77,15 @@ void ob_lua_add_emitting(lua_State *L);
 void ob_lua_add_delivering(lua_State *L);
 void ob_lua_add_looking(lua_State *L);
 void ob_lua_add_mending(lua_State *L);
+void ob_lua_add_signals(lua_State *L);
+void ob_lua_add_webhooks(lua_State *L);
+
+/* webhook.c */
+
+/* Adds its functions to the module on top of the stack. */
+void ob_lua_open_webhooks(lua_State *L);
+/* Pushes the userdata that the courier lives in, for the options of a box at that index. */
+ob_courier ob_lua_new_sender(lua_State *L, int options);
 
 /* session.c: a call on the box's own connection. */
 typedef struct {

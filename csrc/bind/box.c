@@ -29,9 +29,11 @@ static int open_box(lua_State *L) {
       .sync = ob_lua_boolean_field(L, 3, "sync"),
       .collects_log = ob_lua_boolean_field(L, 3, "collects_log"),
   };
-  handle *self = lua_newuserdatauv(L, sizeof *self, 0);
+  handle *self = lua_newuserdatauv(L, sizeof *self, 1);
   *self = (handle){0};
   luaL_setmetatable(L, OB_BOX_TYPE);
+  options.courier = ob_lua_new_sender(L, 3);
+  lua_setiuservalue(L, -2, 1); /* so it outlives the box's finalizer */
 
   ob_error error = {0};
   if (options.driver->abi != OB_STORE_ABI)
@@ -112,6 +114,8 @@ void ob_lua_open_box(lua_State *L) {
   ob_lua_add_delivering(L);
   ob_lua_add_looking(L);
   ob_lua_add_mending(L);
+  ob_lua_add_signals(L);
+  ob_lua_add_webhooks(L);
   lua_setfield(L, -2, "__index");
   lua_pop(L, 1);
 

@@ -26,6 +26,7 @@ int luaopen_outbox_core(lua_State *L) {
   lua_setfield(L, -2, "sqlite");
   ob_lua_open_encoder(L);
   ob_lua_open_decoder(L);
+  ob_lua_open_webhooks(L);
   ob_lua_open_box(L);
   return 1;
 }

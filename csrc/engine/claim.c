@@ -195,6 +195,7 @@ static void set_note(ob_claim *claim, const char *lead, ob_text cause) {
 static void watch_for_outage(ob_claim *claim, const ob_job *job, const ob_outcome *outcome) {
   int64_t position = job->delivery.event.position;
   bool was_probe = ob_claim_is_probing(claim) && !claim->closing;
+  claim->answering = outcome->http_status != 0;
   if (!outcome->outage) {
     claim->streak = 0;
     if (!claim->closing) claim->note[0] = '\0';
@@ -216,7 +217,7 @@ void ob_claim_finish(ob_claim *claim, ob_job *job, const ob_outcome *outcome, in
     conclude(claim, job, OB_JOB_RETURNED);
     return;
   }
-  if (job->started_at) watch_for_outage(claim, job, outcome);
+  if (job->on_wire) watch_for_outage(claim, job, outcome); /* a map says nothing of the receiver */
   if (job->started_at && claim->careful) claim->careful--;
   if (outcome->result == OB_DELIVERED) {
     conclude(claim, job, OB_JOB_DELIVERED);

@@ -47,6 +47,7 @@ typedef struct ob_job {
 
   bool out; /* with a handler or the courier, which may read it until its ticket is finished */
   bool on_wire;
+  bool doubtful; /* it went out while its receiver was not answering */
   int64_t started_at;
   char *mapped; /* owns `delivery.data` after a map */
 
@@ -99,6 +100,7 @@ struct ob_claim {
 
   /* Outages. */
   int64_t streak, streak_position;
+  bool answering; /* its receiver replied to the last request that ended */
   bool gone, unreachable;
   char note[256];
 

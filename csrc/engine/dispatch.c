@@ -23,13 +23,13 @@ static void leave_turns(ob_worker *worker, ob_claim *claim) {
   claim->in_turn = false;
 }
 
-/* A newcomer goes first, and so does not wait behind a backlog. */
+/* A newcomer goes first, and so does not wait behind a backlog or behind receivers that hang. */
 void ob_present(ob_worker *worker, ob_claim *claim) {
   if (!ob_claim_startable(claim)) return;
   ob_desk *desk = &worker->desks[claim->consumer];
   if (!claim->in_turn) {
-    if (claim->consumer == OB_LUA && !worker->batching)
-      TAILQ_INSERT_HEAD(&desk->turns, claim, turn);
+    bool is_new = claim->consumer == OB_LUA || !(claim->answering || claim->streak);
+    if (is_new && !worker->batching) TAILQ_INSERT_HEAD(&desk->turns, claim, turn);
     else TAILQ_INSERT_TAIL(&desk->turns, claim, turn);
     claim->in_turn = true;
   }
@@ -56,24 +56,53 @@ static bool may_start(const ob_worker *worker, ob_consumer consumer, int64_t now
   return ob_wants_work(worker) && !owes_turn && worker->turns_ended >= worker->resume_after;
 }
 
+/* Webhooks share a bounded number of sockets. None takes more than it leaves free. Receivers that
+ * are not answering share half of them, and those that have been failing a quarter: however many
+ * hang, there is room for the healthy, and for new ones to show that they are. */
+static bool has_room(const ob_worker *worker, const ob_claim *claim) {
+  if (claim->definition->kind == OB_HANDLER) return true;
+  const ob_desk *desk = &worker->desks[claim->consumer];
+  int64_t capacity = worker->setup->courier.capacity, room = capacity - desk->requests;
+  if (!claim->answering) room = ob_min(room, capacity / (claim->streak ? 4 : 2) - desk->doubtful);
+  return claim->in_flight < room;
+}
+
+static void count_request(ob_worker *worker, const ob_job *job, int change) {
+  if (job->definition->kind == OB_HANDLER) return;
+  ob_desk *desk = &worker->desks[job->definition->kind == OB_WEBHOOK ? OB_COURIER : OB_LUA];
+  desk->requests += change;
+  if (job->doubtful) desk->doubtful += change;
+}
+
+/* A claim without room keeps its place with the courier, which looks again after each reply. For
+ * Lua, the next exchange presents it again. */
+static ob_job *find_job(ob_worker *worker, ob_consumer consumer, int64_t now) {
+  for (ob_claim *claim = TAILQ_FIRST(&worker->desks[consumer].turns), *next; claim; claim = next) {
+    next = TAILQ_NEXT(claim, turn);
+    /* A process that was stopped must not act on a lease that another may hold by now. */
+    bool lease_holds = now - claim->renewed_at < worker->setup->lease_ms;
+    ob_job *job = lease_holds ? ob_claim_startable(claim) : NULL;
+    if (job && has_room(worker, claim)) return job;
+    if (!job || consumer == OB_LUA) leave_turns(worker, claim);
+  }
+  return NULL;
+}
+
 static ob_job *start_job(ob_worker *worker, ob_consumer consumer, int64_t now) {
   ob_desk *desk = &worker->desks[consumer];
   if (!may_start(worker, consumer, now) || !ob_map_reserve(&worker->arena, &worker->out, 1))
     return NULL;
   ob_claim *claim = TAILQ_FIRST(&desk->turns);
-  if (claim && (consumer == OB_COURIER || worker->batching || now - desk->turn_since >= SLICE_MS))
+  if (claim && consumer == OB_LUA && (worker->batching || now - desk->turn_since >= SLICE_MS))
     if (claim->progress_at >= desk->turn_since) rotate(desk, claim, now);
-
-  ob_job *job = NULL;
-  while ((claim = TAILQ_FIRST(&desk->turns))) {
-    /* A process that was stopped must not act on a lease that another may hold by now. */
-    bool lease_holds = now - claim->renewed_at < worker->setup->lease_ms;
-    if (lease_holds && (job = ob_claim_startable(claim))) break;
-    leave_turns(worker, claim);
-  }
+  ob_job *job = find_job(worker, consumer, now);
   if (!job) return NULL;
 
+  claim = job->claim;
+  if (consumer == OB_COURIER) rotate(desk, claim, now);
   ob_claim_start(claim, job, now);
+  job->doubtful = !claim->answering;
+  count_request(worker, job, 1);
   job->out = true;
   job->on_wire = consumer == OB_COURIER;
   job->delivery.ticket = ++worker->last_ticket;
@@ -131,6 +160,7 @@ static void finish_ticket(ob_worker *worker, int64_t ticket, const ob_outcome *o
   if (!job) return;
   ob_map_set_pointer(&worker->arena, &worker->out, ticket, NULL);
   job->out = false;
+  count_request(worker, job, -1);
   if (!job->on_wire) worker->lua_busy_since = 0;
   if (!job->claim) ob_job_free(job);
   else if (job->verdict == OB_JOB_OPEN) ob_finish_job(worker, job, outcome, ob_steady_ms());

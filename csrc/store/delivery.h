@@ -46,6 +46,7 @@ typedef struct {
 /* What makes webhook deliveries, on a thread of its own. It is started when the first is due. */
 typedef struct {
   void *self;
+  int64_t capacity; /* the most requests at once for plain webhooks, and again for mapped ones */
   /* Does nothing if it runs already. */
   bool (*start)(void *self, ob_feed feed, ob_error *error);
   /* Around a fork. While parked it has no thread, and holds no lock. */

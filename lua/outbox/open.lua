@@ -7,16 +7,38 @@ local retry = require("outbox.retry")
 ---@class outbox.Options
 ---@field flush_ms? integer a flush starts when the oldest buffered event is this old: 25
 ---@field flush_events? integer or when this many wait: 64
----@field retry? outbox.RetryPolicy
+---@field retry? outbox.RetryPolicy|outbox.RetryPreset
 ---@field lease_ms? integer how long a dead worker holds up its work: 15000
 ---@field wait_ms? integer how long a call waits for a lock, or for room in the spool: 5000
 ---@field sync? "full"|"normal" "normal" leaves out the fsync of each flush
 ---@field spool_dir? string
 ---@field spool_bytes? integer how much can be buffered: 16 MiB
 ---@field create? boolean false fails with "not_found" where there is no store yet
+---@field allow_networks? string|string[] CIDR ranges that webhooks may reach, though not public
+---@field ca_file? string PEM certificates that webhooks trust, in place of the system's
 ---@field log? outbox.Logger
 
 local MIB = 1 << 20
+
+---@type outbox.Check
+local function check_network(value, name)
+  if not core.is_network(check.string(value, name)) then
+    check.refuse(name, 'an address, or a range like "10.0.0.0/8"', value)
+  end
+  return value
+end
+
+---@type outbox.Check
+local function check_networks(value, name)
+  local is_empty = type(value) == "table" and next(value) == nil
+  return is_empty and {} or check.list(check_network)(value, name)
+end
+
+---@type outbox.Check
+local function check_readable(value, name)
+  local file <close>, problem = io.open(check.text(value, name), "rb")
+  return file and value or error(("%s cannot be read: %s"):format(name, problem), 0)
+end
 
 local check_options = check.options({
   flush_ms = check.duration(0),
@@ -28,6 +50,8 @@ local check_options = check.options({
   spool_dir = check.text,
   spool_bytes = check.integer(9 * MIB, 1 << 40),
   create = check.boolean,
+  allow_networks = check_networks,
+  ca_file = check_readable,
   log = check.callable,
 })
 
@@ -87,6 +111,8 @@ return function(url, options)
     lease_ms = given.lease_ms or 15000,
     wait_ms = given.wait_ms or 5000,
     sync = given.sync ~= "normal",
+    allow_networks = given.allow_networks,
+    ca_file = given.ca_file,
     collects_log = given.log ~= nil,
   })
   if not engine then
@@ -95,6 +121,8 @@ return function(url, options)
 
   local box = setmetatable({
     _core = engine,
+    _url = url,
+    _options = given,
     _log = given.log,
     _retry = given.retry,
     _disabled = os.getenv("DISABLE_OUTBOX") == "true",

@@ -29,8 +29,33 @@ local check_fields = check.options({
   schedule_ms = check.list(check.duration(0)),
 })
 
+local SECOND, MINUTE, HOUR = 1000, 60 * 1000, 3600 * 1000
+
+---@alias outbox.RetryPreset "standard_webhooks" ten attempts over three days
+
+---@type table<outbox.RetryPreset, outbox.RetryPolicy>
+local PRESETS = {
+  standard_webhooks = {
+    schedule_ms = {
+      5 * SECOND,
+      5 * MINUTE,
+      30 * MINUTE,
+      2 * HOUR,
+      5 * HOUR,
+      10 * HOUR,
+      14 * HOUR,
+      20 * HOUR,
+      24 * HOUR,
+    },
+    cap_ms = 24 * HOUR,
+  },
+}
+
 ---@type outbox.Check
 function retry.check(value, name)
+  if type(value) == "string" then
+    value = PRESETS[value] or check.refuse(name, 'a table or "standard_webhooks"', value)
+  end
   local policy = check_fields(value, name)
   if policy.schedule_ms then
     policy.attempts = policy.attempts or #policy.schedule_ms + 1

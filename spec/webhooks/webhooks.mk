@@ -1,0 +1,2 @@
+TEST_PACKAGES += nginx-light openssl
+BENCH_PACKAGES += nginx-light libnginx-mod-http-echo
