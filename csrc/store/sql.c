@@ -8,7 +8,7 @@ void ob_sql_columns(ob_sql *sql, const ob_table *table, size_t first, size_t cou
   for (size_t i = 0; i < count; i++) add_name(sql, i ? ", " : "", table->columns[first + i].name);
 }
 
-static void add_conditions(ob_sql *sql, const ob_query *query) {
+void ob_sql_where(ob_sql *sql, const ob_query *query) {
   for (size_t i = 0; query->where[i].column; i++) {
     add_name(sql, i ? " AND " : " WHERE ", query->where[i].column);
     sql->dialect->write_test(sql, &query->where[i], i);
@@ -21,7 +21,7 @@ void ob_sql_select(ob_sql *sql, const ob_query *query) {
   ob_sql_columns(sql, table, 0, ob_query_width(query));
   ob_sql_add(sql, " FROM %s", table->name);
   if (sql->dialect->write_hint) sql->dialect->write_hint(sql, query);
-  add_conditions(sql, query);
+  ob_sql_where(sql, query);
   for (size_t i = 0; query->order[i]; i++) {
     add_name(sql, i ? ", " : " ORDER BY ", query->order[i]);
     if (query->descending) ob_sql_add(sql, " DESC");
@@ -30,7 +30,7 @@ void ob_sql_select(ob_sql *sql, const ob_query *query) {
 
 void ob_sql_delete(ob_sql *sql, const ob_query *query) {
   ob_sql_add(sql, "DELETE FROM %s", ob_tables[query->table].name);
-  add_conditions(sql, query);
+  ob_sql_where(sql, query);
 }
 
 void ob_sql_insert(ob_sql *sql, const ob_table *table) {

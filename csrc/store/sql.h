@@ -27,6 +27,8 @@ struct ob_sql {
 /* `count` columns from `first` on, quoted and separated by commas. */
 void ob_sql_columns(ob_sql *sql, const ob_table *table, size_t first, size_t count);
 
+void ob_sql_where(ob_sql *sql, const ob_query *query);
+
 /* SELECT ... WHERE ... ORDER BY ..., to which the caller adds its LIMIT. */
 void ob_sql_select(ob_sql *sql, const ob_query *query);
 void ob_sql_delete(ob_sql *sql, const ob_query *query);

@@ -1,0 +1,2 @@
+mariadb_LIBRARIES := libmariadb libcurl
+mariadb_PACKAGES := libmariadb-dev lua-sql-mysql openssl
