@@ -1,0 +1,3 @@
+postgres_LIBRARIES := libpq
+postgres_PACKAGES := libpq-dev
+FULL_TEST_PACKAGES += lua-sql-postgres openssl
