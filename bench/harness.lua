@@ -151,14 +151,16 @@ function harness.peer(script, ...)
   return harness.start({ "node", "bench/peers/" .. script, ... }).finish()
 end
 
-local function show(number, unit)
-  if not number then
-    return ""
-  elseif math.abs(number) < 1000 then
-    return ("%.3g %s"):format(number, unit)
-  end
-  local grouped = ("%.0f"):format(number):reverse():gsub("(%d%d%d)", "%1,"):reverse()
-  return grouped:gsub("^,", "") .. " " .. unit
+-- To three digits.
+function harness.show(number, unit)
+  local rounded = tonumber(("%.3g"):format(number))
+  local grouped = ("%.0f")
+    :format(rounded)
+    :reverse()
+    :gsub("(%d%d%d)", "%1,")
+    :gsub(",$", "")
+    :reverse()
+  return (rounded < 1000 and ("%g"):format(rounded) or grouped) .. (unit and " " .. unit or "")
 end
 
 function harness.heading(title)
@@ -174,8 +176,8 @@ function harness.report(row)
   local met = bound and (row.at_least and value >= bound or row.at_most and value <= bound)
   print(("| %s |"):format(table.concat({
     row.measure,
-    show(row.ours, row.unit),
-    row.theirs and ("%s %s"):format(row.beside, show(row.theirs, row.unit)) or "",
+    harness.show(row.ours, row.unit),
+    row.theirs and ("%s %s"):format(row.beside, harness.show(row.theirs, row.unit)) or "",
     ratio and ("%.2fx"):format(ratio) or "",
     bound and ("%s %g%s"):format(row.at_least and "≥" or "≤", bound, ratio and "x" or "") or "",
     bound and (met and "met" or "MISSED") or "",

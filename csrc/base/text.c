@@ -3,8 +3,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* The seed is spread first: XXH3 lets seeds that differ little cancel a difference in short text.
+ */
 uint64_t ob_hash(ob_text text, uint64_t seed) {
-  return XXH3_64bits_withSeed(text.data, text.size, seed);
+  return XXH3_64bits_withSeed(text.data, text.size, seed * UINT64_C(0x9E3779B97F4A7C15));
 }
 
 size_t ob_utf8_character(ob_text text) {

@@ -57,6 +57,18 @@ support.on_each_store("delivery", function(new_place)
     assert.equal(193, #events)
   end)
 
+  it("serves each of many subscriptions with like names", function()
+    local box, calls = new_place():open(), 0
+    for index = 1, 120 do
+      assert(box:subscribe("s" .. index, "*", function()
+        calls = calls + 1
+      end))
+    end
+    support.emit_many(box, 3)
+    support.drain(box)
+    assert.same({ 360, 0 }, { calls, box:pending_count() })
+  end)
+
   it("shares small batches among subscriptions", function()
     local box = new_place():open()
     local first, second = support.collect(box, "a", "*"), support.collect(box, "b", "*")
