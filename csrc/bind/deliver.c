@@ -1,5 +1,5 @@
 /* The worker, as Lua's delivery loop drives it. C never calls a handler, so handlers may yield. */
-#include "bind/bind.h"
+#include "bind/hosts.h"
 
 /* Enters the box, which the caller leaves. NULL if no worker can be made. */
 static ob_worker *enter_worker(ob_box *box, ob_error *error) {
@@ -221,4 +221,5 @@ void ob_lua_add_delivering(lua_State *L) {
   for (size_t i = 0; i < OB_COUNT(fields); i++) lua_pushstring(L, fields[i]);
   lua_pushcclosure(L, take, 1 + OB_COUNT(fields));
   lua_setfield(L, -2, "take");
+  ob_lua_add_polling(L);
 }

@@ -5,3 +5,4 @@
 #include "bind/bind.h"
 
 void ob_lua_add_literals(lua_State *L);
+void ob_lua_add_polling(lua_State *L);

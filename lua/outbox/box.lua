@@ -30,6 +30,13 @@ function Box:_relay_log()
   end
 end
 
+---@param level "info"|"warn"|"error"
+---@param message string
+function Box:_say(level, message)
+  self._core:say(level, message)
+  self:_relay_log()
+end
+
 --- Relays the log, and returns its arguments.
 ---@param ... any
 ---@return any ...
@@ -126,6 +133,8 @@ function Box:close()
   if self._closed then
     return true
   end
+  self:stop_polling()
+  self:_withdraw_pollfd()
   self._closed = true
   local closed, message, code = self._core:close()
   self:_relay_log()
@@ -143,6 +152,11 @@ function Box:__close()
   end
 end
 
-Box.__gc = Box.__close
+--- A loop keeps its box alive, so here it is being finalized too, and must not be touched.
+function Box:__gc()
+  self._polling = self._polling and self._polling.served and self._polling or nil
+  self._worker.pollfd = nil
+  self:__close()
+end
 
 return Box

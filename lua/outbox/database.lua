@@ -68,7 +68,8 @@ end
 ---@return any ok
 ---@return string? message
 function Level:commit()
-  local db, ok, message = self.db, true, nil
+  local db = self.db
+  local ok, message
   if self.savepoint then
     ok, message = db._adapter.execute("RELEASE SAVEPOINT " .. self.savepoint)
     if ok and self.is_whole then

@@ -13,6 +13,7 @@ local Box = require("outbox.box")
 ---@field started integer functions ever called
 ---@field parked thread[] runners that have yielded, to be resumed at the next step
 ---@field self_resuming? boolean handlers that yield arrange their own resumption, as under luv
+---@field pollfd? integer once it has been handed out
 ---@field poll_ms? integer
 ---@field activity? "run"|"process_batch"
 ---@field stopping? boolean
@@ -34,6 +35,10 @@ function Box:_offer(name, role, fn)
     return true
   end
   state.functions[name], state.roles[name] = fn, role
+  local served = self._polling and self._polling.served
+  if served and role ~= "none" and role ~= served[name] then
+    self:_say("warn", ("the polling thread cannot run the function registered for %s"):format(name))
+  end
   return self._core:offer(name, role)
 end
 
@@ -161,19 +166,29 @@ local function await(box, ms)
   end
 end
 
+---@param box outbox.Box
+---@return boolean
+local function is_ending(box)
+  return box._worker.stopping or box._closed or box._core:is_signalled()
+end
+
 --- Serves until it is stopped, or has been idle for that long.
 ---@param box outbox.Box
 ---@param idle_exit_ms? integer
+---@param chore? fun(): boolean?
 ---@return true? ok
 ---@return string? message
 ---@return outbox.Code? code
-local function loop(box, idle_exit_ms)
+local function loop(box, idle_exit_ms, chore)
   local state = box._worker
   local checked_at -- `state.started` when we last made sure that the worker has seen everything
   while true do
     local idle_ms, message, code = serve(box, true)
-    if not idle_ms or state.stopping or box._closed then
+    local has_chores = chore and idle_ms and not is_ending(box) and chore()
+    if not idle_ms or is_ending(box) then
       return idle_ms and true, message, code
+    elseif has_chores then
+      await(box, 0)
     elseif not idle_exit_ms or idle_ms < idle_exit_ms then
       local left_ms = idle_exit_ms and (idle_ms < 0 and BUSY_WAIT_MS or idle_exit_ms - idle_ms)
       await(box, math.min(left_ms or LONGEST_WAIT_MS, LONGEST_WAIT_MS))
@@ -184,28 +199,38 @@ local function loop(box, idle_exit_ms)
       box._core:reconsider()
       checked_at = state.started
     end
-    if state.stopping or box._closed then
+    if is_ending(box) then
       return true
     end
   end
 end
 
-local check_run_options = check.options({ idle_exit_ms = check.duration(0) })
+---@class outbox.RunOptions
+---@field idle_exit_ms? integer return after that long with nothing to do
+---@field stop_on_signal? boolean SIGTERM or SIGINT acts as `stop`, and a second ends the process
+---@field chore? fun(): boolean? called between rounds, at least once a second; true if it has more
+
+local check_run_options = check.options({
+  idle_exit_ms = check.duration(0),
+  stop_on_signal = check.boolean,
+  chore = check.callable,
+})
 
 --- The worker loop. It outlasts the store's outages, and holds no lease when it returns.
----@param options? { idle_exit_ms?: integer }
+---@param options? outbox.RunOptions
 ---@return true? ok
 ---@return string? message
 ---@return outbox.Code? code
 function Box:run(options)
-  local idle_exit_ms = check_run_options(options, "run: options").idle_exit_ms
+  local given = check_run_options(options, "run: options")
   if self._disabled then
     return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
   end
+  local _ <close> = given.stop_on_signal and self._core:heed_signals()
   local _ <close> = engage(self, "run", function(engine)
     engine:stop()
   end)
-  local ok, message, code = loop(self, idle_exit_ms)
+  local ok, message, code = loop(self, given.idle_exit_ms, given.chore)
   if not ok or self._closed then
     return ok, message, code
   end
@@ -225,7 +250,16 @@ end
 --- A descriptor that is readable when `step` has something to do.
 ---@return integer
 function Box:pollfd()
-  return (assert(self._core:pollfd()))
+  self._worker.pollfd = assert(self._core:pollfd())
+  return self._worker.pollfd
+end
+
+--- cqueues must be told before a descriptor that it has seen is closed.
+function Box:_withdraw_pollfd()
+  local cqueues = package.loaded.cqueues
+  if cqueues and self._worker.pollfd then
+    cqueues.cancel(self._worker.pollfd)
+  end
 end
 
 ---@return "r"

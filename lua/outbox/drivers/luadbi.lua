@@ -9,14 +9,14 @@ return function(connection, store)
   local keeps_statements, kept = store ~= "sqlite", {}
 
   local function execute(sql, ...)
-    local statement, message = kept[sql], nil
+    local statement = kept[sql]
+    local result, message
     if not statement then
       statement, message = connection:prepare(sql)
       if not statement then
         return nil, message
       end
     end
-    local result
     result, message = statement:execute(...)
     if result and (sql:find("^SELECT") or sql:find("^PRAGMA")) then
       result = statement:fetch(false) or true

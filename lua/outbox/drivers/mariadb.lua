@@ -27,6 +27,9 @@ function mariadb.commit(adapter)
   return adapter.execute("COMMIT")
 end
 
+--- Any other INSERT would make the driver forget the id of the host's last one.
+local INTEGER = "CAST(? AS signed) + 0 * LAST_INSERT_ID(LAST_INSERT_ID())"
+
 function mariadb.attach(box, adapter, about)
   local ok, message, code = server.check_database(
     about,
@@ -36,7 +39,7 @@ function mariadb.attach(box, adapter, about)
     return nil, message, code
   end
   local text = "CONVERT(UNHEX(?) USING utf8mb4)"
-  return { insert = server.inserter(box, adapter, text, "CAST(? AS signed)") }
+  return { insert = server.inserter(box, adapter, text, INTEGER) }
 end
 
 return mariadb

@@ -42,9 +42,12 @@ function postgres.resume(adapter)
   adapter.execute("BEGIN")
 end
 
---- The table is looked for first, since a failed query would spoil the host's open transaction.
+--- Asked first, since a failed query would spoil the host's open transaction.
+local FIND_STATE = "SELECT count(*) FROM pg_class"
+  .. " WHERE relname = 'svelty_outbox_state' AND pg_table_is_visible(oid)"
+
 function postgres.attach(box, adapter, about)
-  local row, problem = adapter.execute("SELECT count(to_regclass('svelty_outbox_state'))")
+  local row, problem = adapter.execute(FIND_STATE)
   if row and tonumber(row[1]) == 0 then
     row, problem = nil, "there is no outbox on its search path"
   elseif row then
