@@ -21,6 +21,11 @@ function Site:committed(sql)
   return assert(value, message)
 end
 
+-- Ends the transaction that the driver keeps open, if it does.
+function Site:settle()
+  return self.host.always_open and self.host.raw:commit()
+end
+
 function Site:count(name)
   return tonumber(self:committed("SELECT count(*) FROM " .. name))
 end

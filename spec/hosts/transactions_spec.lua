@@ -87,7 +87,9 @@ local function define(layout, kind)
   end)
 
   it("sends nothing before the commit", function()
-    site.place:start([[
+    site.place
+      :start(
+        [[
       local box = open()
       local connections = require("spec.hosts.connections")
       local host = connections.luasql(os.getenv("STORE"), os.getenv("HOST_URL"))
@@ -96,7 +98,10 @@ local function define(layout, kind)
       end)
       print("ready")
       box:run()
-    ]], { STORE = site.store, HOST_URL = site.host_url }):await_output("ready")
+    ]],
+        { STORE = site.store, HOST_URL = site.host_url }
+      )
+      :await_output("ready")
     assert(db:transaction(function()
       site:write(1)
       support.sleep(60)
@@ -153,7 +158,7 @@ local function define(layout, kind)
   end)
 
   it("raises when the event cannot be written", function()
-    site.host.raw:commit()
+    site:settle()
     assert(site:connect().run("ALTER TABLE " .. site.intake .. " RENAME TO elsewhere"))
     assert.error_matches(function()
       site:commit(1)
@@ -200,7 +205,7 @@ local function define(layout, kind)
       assert(maker.run([[CREATE TABLE links
         (n int REFERENCES entries (n) DEFERRABLE INITIALLY DEFERRED)]]))
       if site.store == "sqlite" then
-        site.host.raw:commit()
+        site:settle()
         local autocommit = site.host.always_open and site.host.raw.autocommit or type
         autocommit(site.host.raw, true)
         site.host.run("PRAGMA foreign_keys = ON")
@@ -237,8 +242,8 @@ local function define(layout, kind)
   end
 
   it("delivers what a trigger inserts", function()
-    local insert = "INSERT INTO svelty_outbox_intake (eventType, aggregateType, aggregateId, payload)"
-      .. " VALUES ('entry:create', 'entry', NEW.id, %s);"
+    local insert = "INSERT INTO svelty_outbox_intake (eventType, aggregateType, aggregateId,"
+      .. " payload) VALUES ('entry:create', 'entry', NEW.id, %s);"
     local body = ({
       sqlite = "BEGIN " .. insert:format("json_object('n', NEW.n)") .. " END",
       mariadb = insert:format("json_object('n', NEW.n)"),

@@ -1,0 +1,86 @@
+local Site = require("spec.hosts.site")
+local support = require("spec.support")
+local testing = require("outbox.testing")
+
+describe("outbox.testing", function()
+  local box
+  before_each(function()
+    box = testing.box({ log = function() end })
+    support.defer(function()
+      box:close()
+    end)
+  end)
+
+  it("leaves no file of a throwaway box", function()
+    local path = box:about().file
+    box:emit("a", "b", 1, {})
+    assert(box:close())
+    assert.matches("No such file", (support.shell("ls -d " .. path .. "*")))
+  end)
+
+  it("drains what handlers emit, and reaches a retry by moving the clock", function()
+    support.collect(box, "relay", "first", nil, function()
+      box:emit("second", "b", 1, {})
+    end)
+    support.collect(box, "flaky", "second", { retry = { base_ms = 60000 } }, function(event)
+      return event.attempt > 1
+    end)
+    box:emit("first", "b", 1, {})
+    assert.same({ processed = 2, delivered = 1, failed = 1 }, testing.drain(box))
+    assert.equal(0, testing.drain(box).processed)
+    testing.advance(box, 60000)
+    assert.equal(1, testing.drain(box).delivered)
+  end)
+
+  it("lists what was emitted, in order, however much", function()
+    support.emit_many(box, 2500)
+    assert.same(support.range(1, 2500), support.pluck(testing.emitted(box)))
+    assert.same({ 7 }, support.pluck(testing.emitted(box, { aggregate_id = 7 })))
+  end)
+
+  it("asserts on what was emitted, and shows what there was instead", function()
+    testing.assert_not_emitted(box)
+    local id =
+      box:emit("entry:create", "entry", 1, { title = "Hi", tags = { "a", "b" }, draft = false })
+    assert.equal(id, testing.assert_emitted(box, "entry:*").id)
+    testing.assert_emitted(box, { aggregate_id = 1, payload = { draft = false } })
+    testing.assert_not_emitted(box, { payload = { tags = { "a" } } })
+    testing.assert_not_emitted(box, { payload = { draft = true } })
+    assert.error_matches(function()
+      testing.assert_emitted(box, "entry:delete")
+    end, 'expected 1 of "entry:delete", but found 0; 1 emitted in all\n  entry:create entry/1 {')
+    assert.has_error(function()
+      testing.assert_emitted(box, "entry:create", 2)
+    end)
+    assert.has_error(function()
+      testing.assert_not_emitted(box)
+    end)
+  end)
+
+  for layout, store in pairs(Site.LAYOUTS) do
+    it(("passes its checks on a sound host, %s, on #%s"):format(layout, store), function()
+      local site = Site.new(layout)
+      assert.equal("pending", testing.check_emit(site.box).status)
+      assert(testing.check_rollback(site.box, site.db))
+      assert.equal(0, testing.check_process_batch(site.box).failed)
+      assert.equal(0, site.box:pending_count())
+    end)
+  end
+
+  it("fails its checks on an adapter that commits a rollback, or drops an insert", function()
+    local site = Site.new("beside", "adapter")
+    local function attach_with(pattern, replacement)
+      return assert(site.box:attach({
+        execute = function(sql)
+          return site.host.handle.execute((sql:gsub(pattern, replacement)))
+        end,
+      }))
+    end
+    assert.error_matches(function()
+      testing.check_rollback(site.box, attach_with("^ROLLBACK", "COMMIT"))
+    end, "outlived its transaction")
+    assert.error_matches(function()
+      testing.check_emit(site.box, attach_with("^INSERT.*", "SELECT 1"))
+    end, "was not stored")
+  end)
+end)
