@@ -28,11 +28,12 @@ static void forget_settled(exchange *self, ob_claim *claim) {
   pthread_mutex_unlock(&self->worker->lock);
 }
 
-/* Nothing that a worker did under a lease it has lost is written. */
+/* Nothing that a worker did under a lease it has lost is written. A token from before its own means
+ * that a server crashed, and forgot the lease along with the work that was loaded under it. */
 static void check_lease(exchange *self, ob_claim *claim) {
   const ob_lane *lane = ob_ledger_lane(&self->ledger, claim->lane);
   if (!ob_store_ok(self->ledger.store)) return;
-  claim->exchange.ends = lane->owner != self->worker->id;
+  claim->exchange.ends = lane->owner != self->worker->id || lane->token < claim->token;
   if (!claim->exchange.ends && lane->token != claim->token) {
     forget_settled(self, claim);
     claim->token = lane->token;

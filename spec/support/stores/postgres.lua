@@ -42,16 +42,16 @@ end
 
 -- `options` are those of CREATE DATABASE.
 function store.create(place, options)
-  place.database = "outbox_spec_" .. ("%x"):format(math.random(0))
-  on_server(("CREATE DATABASE %s %s"):format(place.database, options or ""))
+  local name = ("outbox_spec_%x"):format(math.random(0))
+  on_server(("CREATE DATABASE %s %s"):format(name, options or ""))
   support.defer(function()
     if place.stopped then
       store.start(place)
     end
-    on_server(("DROP DATABASE %s WITH (FORCE)"):format(place.database))
+    on_server(("DROP DATABASE %s WITH (FORCE)"):format(name))
   end)
-  place.url = os.getenv("OUTBOX_TEST_POSTGRES"):gsub("(://[^/?]*)[^?]*", "%1/" .. place.database, 1)
-  place.spool_dir = place.dir .. "/spool"
+  place.url = os.getenv("OUTBOX_TEST_POSTGRES"):gsub("(://[^/?]*)[^?]*", "%1/" .. name, 1)
+  place.database, place.spool_dir = name, place.dir .. "/spool"
 end
 
 -- The columns were created unquoted, so the server knows them in lower case.
