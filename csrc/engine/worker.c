@@ -69,7 +69,8 @@ ob_worker *ob_worker_new(ob_setup *setup, int bell, ob_error *error) {
       .setup = setup,
       .id = id,
       .turn_lock = PTHREAD_MUTEX_INITIALIZER,
-      .store = ob_store_new(setup->driver, setup->store),
+      .store =
+          ob_store_new(setup->driver, (ob_store_options){setup->store.url, .for_worker = true}),
       .due_by = OB_NEVER,
       .lock = PTHREAD_MUTEX_INITIALIZER,
       .arena.error = &worker->error,

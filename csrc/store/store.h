@@ -74,7 +74,8 @@ typedef OB_LIST(ob_event) ob_events;
 
 typedef struct {
   const char *url;
-  bool create; /* or else a store that does not exist is OB_NOT_FOUND */
+  bool create;     /* or else a store that does not exist is OB_NOT_FOUND */
+  bool for_worker; /* which reads the same events twice: to route them, and to load them */
 } ob_store_options;
 
 /* Each driver's own struct starts with this one. */

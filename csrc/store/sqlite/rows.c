@@ -11,8 +11,18 @@ static void write_test(ob_sql *sql, const ob_condition *condition, size_t index)
   ob_sql_add(sql, condition->test == OB_EQUALS || condition->is_text ? " = ?" : " BETWEEN ? AND ?");
 }
 
+/* Left to itself, the planner prefers a covering index, and scans a whole lane to delete one row.
+ */
 static void write_hint(ob_sql *sql, const ob_query *query) {
+  const ob_table *table = &ob_tables[query->table];
   if (query->index) ob_sql_add(sql, " INDEXED BY %s", query->index);
+  else if (table->key_count > 1) ob_sql_add(sql, " INDEXED BY sqlite_autoindex_%s_1", table->name);
+}
+
+static void write_delete(ob_sql *sql, const ob_query *query) {
+  ob_sql_add(sql, "DELETE FROM %s", ob_tables[query->table].name);
+  write_hint(sql, query);
+  ob_sql_where(sql, query);
 }
 
 static ob_sql new_sql(ob_sqlite *self) {
@@ -70,18 +80,24 @@ void ob_sqlite_select(ob_store *store, const ob_query *query, const ob_match *ma
                       int64_t limit, ob_rows *rows) {
   ob_sqlite *self = (ob_sqlite *)store;
   sqlite3_stmt *statement = statement_for(self, &self->selects[query->id], query, ob_sql_select);
+  sqlite3_stmt *pin = NULL;
   size_t next = 0;
   for (bool more = statement; more && (int64_t)rows->count < limit;) {
     more = bind_matches(statement, query, matches, &next);
+    /* Outside a transaction, each run would lock and unlock the log anew. */
+    if (more && !pin && !store->in_transaction)
+      ob_sqlite_step(
+          self, pin = ob_sqlite_fixed(self, OB_SQLITE_SCHEMA_VERSION, "PRAGMA schema_version"));
     while ((int64_t)rows->count < limit && ob_sqlite_step(self, statement))
       read_row(self, statement, query, rows);
   }
   sqlite3_reset(statement);
+  sqlite3_reset(pin);
 }
 
 void ob_sqlite_remove(ob_store *store, const ob_query *query, const ob_match *matches) {
   ob_sqlite *self = (ob_sqlite *)store;
-  sqlite3_stmt *statement = statement_for(self, &self->deletes[query->id], query, ob_sql_delete);
+  sqlite3_stmt *statement = statement_for(self, &self->deletes[query->id], query, write_delete);
   size_t next = 0;
   for (bool more = statement; more;) {
     more = bind_matches(statement, query, matches, &next);

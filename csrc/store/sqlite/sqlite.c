@@ -17,6 +17,7 @@ static void connect_store(ob_store *store) {
   ob_sqlite_open(self);
   /* Debian's build would overwrite every deleted page with zeros. */
   ob_sqlite_run(self, "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY");
+  if (store->options.for_worker) ob_sqlite_run(self, "PRAGMA cache_size = -8000");
   ob_sqlite_migrate(self);
   ob_sqlite_take_over_checkpoints(self);
 }
