@@ -1,6 +1,7 @@
 /* Calls that only read. They return rows, which Lua shapes for users. */
 #include "bind/bind.h"
 #include "engine/census.h"
+#include "engine/history.h"
 #include "engine/search.h"
 #include "engine/subscriptions.h"
 
@@ -22,6 +23,8 @@ static void push_census(lua_State *L, const ob_census *census) {
     ob_lua_set_integer(L, "backlog", share->backlog);
     ob_lua_set_integer(L, "dead", share->dead);
     ob_lua_set_integer(L, "oldest_at", share->oldest_at);
+    lua_pushnumber(L, share->rate);
+    lua_setfield(L, -2, "rate");
     lua_rawseti(L, -2, share - census->shares.items + 1);
   }
   lua_setfield(L, -2, "subscriptions");
@@ -70,13 +73,26 @@ static int search(lua_State *L) {
   return ob_lua_call_results(L, &call, 1);
 }
 
-static int samples(lua_State *L) {
-  int64_t first_minute = luaL_checkinteger(L, 2);
-  ob_sample_rows rows;
+static void push_intervals(lua_State *L, ob_intervals intervals) {
+  lua_createtable(L, (int)intervals.count, 0);
+  OB_EACH(interval, intervals) {
+    lua_createtable(L, 0, 4);
+    ob_lua_set_integer(L, "at", interval->at);
+    ob_lua_set_integer(L, "delivered", interval->delivered);
+    ob_lua_set_integer(L, "failed", interval->failed);
+    ob_lua_set_integer(L, "backlog", interval->backlog);
+    lua_rawseti(L, -2, interval - intervals.items + 1);
+  }
+}
+
+static int history(lua_State *L) {
+  int64_t minutes = luaL_checkinteger(L, 2);
+  ob_text name = ob_lua_optional_text(L, 3);
+  ob_intervals intervals;
   ob_call call;
   ob_lua_begin_call(L, &call);
-  ob_read_samples(call.session, first_minute, &rows, &call.error);
-  if (ob_lua_end_call(&call, false)) ob_lua_push_records(L, OB_SAMPLES, rows.items, rows.count);
+  ob_read_history(call.session, minutes, name, &intervals, &call.error);
+  if (ob_lua_end_call(&call, false)) push_intervals(L, intervals);
   return ob_lua_call_results(L, &call, 1);
 }
 
@@ -143,7 +159,7 @@ void ob_lua_add_looking(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"census", census},
       {"search", search},
-      {"samples", samples},
+      {"history", history},
       {"spools", spools},
       {"subscription", subscription},
       {"about", about},

@@ -20,7 +20,8 @@ int ob_lua_call_results(lua_State *L, ob_call *call, int count) {
 }
 
 ob_filter ob_lua_filter(lua_State *L, int index) {
-  static const char *const statuses[] = {"any", "pending", "failed", "delivered", NULL};
+  static const char *const statuses[] = {"any",      "pending", "failed", "delivered",
+                                         "retrying", "dead",    NULL};
   luaL_checktype(L, index, LUA_TTABLE);
   lua_getfield(L, index, "status");
   ob_status status = (ob_status)luaL_checkoption(L, -1, "any", statuses);

@@ -1,8 +1,11 @@
 #include "engine/census.h"
 
 #include "engine/append.h"
+#include "engine/history.h"
 #include "engine/ledger.h"
 #include "engine/sweep.h"
+
+enum { SECOND_MS = 1000 };
 
 typedef struct {
   ob_session session;
@@ -137,6 +140,16 @@ static ob_spool_report count_spool(count *self, const ob_spool_file *file) {
   return report;
 }
 
+static void add_to_rate(void *context, const ob_sample *sample) {
+  count *self = context;
+  int64_t now = self->census->now, first_minute = ob_minute_of(now) - 1;
+  ob_share *share = ob_map_get(&self->shares, ob_subscription_of(sample->lane)).pointer;
+  if (!share || sample->minute < first_minute) return;
+  int64_t since = ob_minute_start(first_minute), created_at = share->subscription.created_at;
+  if (created_at > since && created_at <= now) since = created_at; /* clocks may differ */
+  share->rate += (double)sample->delivered * SECOND_MS / (double)ob_max(now - since, SECOND_MS);
+}
+
 static void list_shares(count *self) {
   ob_arena *arena = self->session.arena;
   ob_census *census = self->census;
@@ -150,6 +163,8 @@ static void list_shares(count *self) {
     ob_map_set_pointer(arena, &self->shares, share->subscription.id, share);
   }
   ob_select(self->session.store, &census->lanes, OB_LANES_BY_KEY, OB_UNLIMITED, OB_ANY);
+  ob_visit_samples(self->session.store, ob_minute_of(census->now) - 1, census->lanes, add_to_rate,
+                   self);
 }
 
 bool ob_take_census(ob_session session, ob_text tenant, ob_census *census, ob_error *error) {

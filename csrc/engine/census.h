@@ -7,6 +7,7 @@ typedef struct {
   ob_subscription subscription;
   int64_t backlog, dead;
   int64_t oldest_position, oldest_at; /* of its backlog, or 0 */
+  double rate;                        /* deliveries a second, over this minute and the one before */
 } ob_share;
 
 /* In the session's arena. It starts zeroed, but for `by_subscription`. */

@@ -9,6 +9,7 @@ typedef struct {
   ob_search *search;
   const ob_definition *only;
   ob_backlog backlog;
+  ob_positions troubled; /* those that are retrying, or dead, as the filter asks */
   ob_integers found;
   int64_t bytes, scanned;
 } finder;
@@ -23,6 +24,12 @@ static ob_status status_of(const finder *self, int64_t position) {
       ob_positions_has(&self->backlog.pending, position))
     return OB_PENDING;
   return ob_positions_has(&self->backlog.dead, position) ? OB_FAILED_STATUS : OB_DELIVERED_STATUS;
+}
+
+static bool has_wanted_status(const finder *self, int64_t position) {
+  ob_status wanted = self->search->filter.status;
+  if (wanted >= OB_RETRYING_STATUS) return ob_positions_has(&self->troubled, position);
+  return !wanted || wanted == status_of(self, position);
 }
 
 static void take(finder *self, const ob_event *header) {
@@ -40,7 +47,7 @@ static bool consider(finder *self, ob_events headers, bool reversed) {
     self->scanned++;
     if (ob_filter_matches(filter, header) &&
         (!self->only || ob_definition_matches(self->only, header)) &&
-        (!filter->status || filter->status == status_of(self, header->position)))
+        has_wanted_status(self, header->position))
       take(self, header);
   }
   return true;
@@ -53,12 +60,21 @@ static ob_match remaining(const finder *self, int64_t low, int64_t high) {
   return (ob_match)OB_BETWEEN(low, cursor ? ob_min(high, cursor - 1) : high);
 }
 
+/* Moves the cursor past positions that their status rules out, which costs no read. */
+static void skip_unwanted(finder *self, ob_match range) {
+  int64_t step = self->search->ascending ? 1 : -1;
+  for (int64_t next = step > 0 ? range.low : range.high;
+       next >= range.low && next <= range.high && !has_wanted_status(self, next); next += step)
+    self->search->progress.cursor = next;
+}
+
 /* These two return whether they got to their end. */
 static bool scan_log(finder *self, int64_t low, int64_t high) {
   ob_store *store = self->session.store;
   ob_query_id query = self->search->ascending ? OB_HEADERS_FORWARD : OB_HEADERS_BACKWARD;
   ob_arena_mark mark = ob_arena_here(&store->arena);
   for (int64_t page = FIRST_PAGE;; page = ob_min(page * 4, LARGEST_PAGE)) {
+    skip_unwanted(self, remaining(self, low, high));
     ob_events headers;
     ob_select(store, &headers, query, page, remaining(self, low, high));
     bool finished = consider(self, headers, false);
@@ -93,20 +109,37 @@ static bool scan_set(finder *self, const ob_positions *set) {
   return true;
 }
 
+static void read_troubled(finder *self, int64_t subscription, bool dead) {
+  ob_store *store = self->session.store;
+  int64_t state = dead ? OB_DEAD : OB_WAITING;
+  ob_match matches[] = {OB_FROM(0), ob_lanes_of(subscription), OB_IS(state)};
+  ob_arena_mark mark = ob_arena_here(&store->arena);
+  for (ob_retry_rows rows; ob_select_page(store, &rows, OB_RETRIES_BY_POSITION, matches);) {
+    OB_EACH(row, rows) {
+      if (dead || row->attempts)
+        ob_positions_add(self->session.arena, &self->troubled, row->position);
+    }
+    ob_arena_rewind(&store->arena, mark);
+  }
+}
+
 /* With a subscription in the filter, the status is that of its own delivery. */
 static bool find_by_filter(finder *self) {
   ob_store *store = self->session.store;
   const ob_filter *filter = &self->search->filter;
   int64_t routed = store->overview.state.routed, head = store->overview.head;
   self->only = ob_session_definition(self->session, filter->subscription);
-  if (filter->status)
-    self->backlog = ob_read_backlog(store, self->session.arena, self->only ? self->only->row.id : 0,
-                                    (ob_match)OB_ANY);
+  int64_t subscription = self->only ? self->only->row.id : 0;
+  if (filter->status >= OB_RETRYING_STATUS)
+    read_troubled(self, subscription, filter->status == OB_DEAD_STATUS);
+  else if (filter->status)
+    self->backlog = ob_read_backlog(store, self->session.arena, subscription, (ob_match)OB_ANY);
   if (filter->id.size) {
     ob_events headers;
     ob_select(store, &headers, OB_HEADERS_BY_ID, 1, OB_AMONG_TEXTS(&filter->id, 1));
     return consider(self, headers, false);
   }
+  if (filter->status >= OB_RETRYING_STATUS) return scan_set(self, &self->troubled);
   if (filter->status == OB_FAILED_STATUS) return scan_set(self, &self->backlog.dead);
   if (filter->status == OB_DELIVERED_STATUS) return scan_log(self, 1, routed);
   if (filter->status == OB_ANY_STATUS) return scan_log(self, 1, head);
@@ -171,15 +204,5 @@ bool ob_search_events(ob_session session, ob_search *search, ob_dossier *dossier
   ob_session_look(session);
   search->progress.done = search->dead_letters ? find_dead_letters(&self) : find_by_filter(&self);
   compile(session, self.found, dossier);
-  return ob_store_end(session.store, false, error);
-}
-
-bool ob_read_samples(ob_session session, int64_t first_minute, ob_sample_rows *samples,
-                     ob_error *error) {
-  ob_lane_rows lanes;
-  ob_session_look(session);
-  ob_select(session.store, samples, OB_SAMPLES_BY_MINUTE, OB_UNLIMITED, OB_FROM(first_minute));
-  ob_select(session.store, &lanes, OB_LANES_BY_KEY, OB_UNLIMITED, OB_ANY);
-  OB_EACH(lane, lanes) ob_push(session.arena, samples, ob_lane_sample(lane));
   return ob_store_end(session.store, false, error);
 }

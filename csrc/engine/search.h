@@ -27,7 +27,3 @@ typedef struct {
 /* The next events that match. Fewer than `limit` does not mean the end: `progress.done` does. An
  * event that is not routed yet gets the queue rows that it would have. */
 bool ob_search_events(ob_session session, ob_search *search, ob_dossier *dossier, ob_error *error);
-
-/* Each lane's work in each minute from `first_minute` on, the lanes' own rows included. */
-bool ob_read_samples(ob_session session, int64_t first_minute, ob_sample_rows *samples,
-                     ob_error *error);

@@ -12,7 +12,15 @@ typedef struct {
   ob_arena *arena; /* for results and whatever outlives a page; it shares the store's error */
 } ob_session;
 
-typedef enum { OB_ANY_STATUS, OB_PENDING, OB_FAILED_STATUS, OB_DELIVERED_STATUS } ob_status;
+typedef enum {
+  OB_ANY_STATUS,
+  OB_PENDING,
+  OB_FAILED_STATUS,
+  OB_DELIVERED_STATUS,
+  /* These two are about any one of the event's deliveries, whatever became of the others. */
+  OB_RETRYING_STATUS,
+  OB_DEAD_STATUS,
+} ob_status;
 
 /* Which events. Empty text matches all. */
 typedef struct {

@@ -35,8 +35,15 @@ function Box:get(id)
   return read_dossier(found)[1]
 end
 
+---@alias outbox.ListStatus
+---| "pending"
+---| "delivered"
+---| "failed"
+---| "retrying" a delivery has failed, and will be tried again
+---| "dead" a delivery has given up, though others may be pending
+
 ---@class outbox.ListOptions: outbox.Filter
----@field status? "pending"|"delivered"|"failed" with `subscription`, that of its own delivery
+---@field status? outbox.ListStatus with `subscription`, that of its own delivery
 ---@field order? "newest"|"oldest"
 ---@field limit? integer 50 by default
 ---@field scan? integer look at no more events than this
@@ -48,7 +55,7 @@ end
 ---@field more boolean false once the end is reached
 
 local check_list_options = filter.checker({
-  status = check.one_of("pending", "delivered", "failed"),
+  status = check.one_of("pending", "delivered", "failed", "retrying", "dead"),
   order = check.one_of("newest", "oldest"),
   limit = check.integer(1),
   scan = check.integer(1),

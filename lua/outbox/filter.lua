@@ -14,6 +14,9 @@ local instant = require("outbox.instant")
 
 local filter = {}
 
+filter.FIELDS =
+  { "id", "subscription", "type", "tenant", "aggregate_type", "aggregate_id", "since", "before" }
+
 --- Ids are stored in lower case. Any other text is simply the id of no event.
 ---@type outbox.Check
 function filter.check_id(value, name)

@@ -6,6 +6,7 @@ local core = require("outbox.core")
 local Box = require("outbox.box")
 
 local LANE_SHIFT = 8
+local UNSERVED_MS = 90000 -- three of a worker's heartbeats
 
 --- The events that are not finished, wherever they are: in the log, in a spool on this machine,
 --- or in the intake table.
@@ -22,6 +23,14 @@ function Box:pending_count(tenant)
   return census.pending
 end
 
+--- The first of these that holds.
+---@alias outbox.State
+---| "paused"
+---| "unserved" no worker serves it
+---| "stalled" its `note` says why
+---| "failing" it has dead letters
+---| "ok"
+
 ---@class outbox.SubscriptionStats
 ---@field name string
 ---@field kind "handler"|"webhook"
@@ -35,10 +44,13 @@ end
 ---@field failed integer dead letters
 ---@field delivered integer ever
 ---@field failed_attempts integer ever
+---@field rate number deliveries a second, over the last minute or two
 ---@field oldest_pending_at? integer
 ---@field served_at? integer when a worker that can serve it was last seen
 ---@field workers integer that hold a lease on it now
+---@field served boolean whether a worker has been seen lately
 ---@field note? string why it is not moving
+---@field state outbox.State
 
 ---@class outbox.Stats
 ---@field pending integer events, as `pending_count` counts them
@@ -74,8 +86,11 @@ local function describe(row)
     failed = row.dead,
     delivered = 0,
     failed_attempts = 0,
+    rate = row.rate,
     oldest_pending_at = unless_zero(row.oldest_at),
     workers = 0,
+    served = false,
+    state = "ok",
   }
 end
 
@@ -93,6 +108,17 @@ local function add_lane(entry, lane, steady_now)
   end
 end
 
+---@param entry outbox.SubscriptionStats
+---@param now integer
+local function judge(entry, now)
+  entry.served = entry.workers > 0 or now - (entry.served_at or 0) < UNSERVED_MS
+  entry.state = entry.paused and "paused"
+    or not entry.served and "unserved"
+    or entry.note and "stalled"
+    or entry.failed > 0 and "failing"
+    or "ok"
+end
+
 ---@return outbox.Stats? stats
 ---@return string? message
 ---@return outbox.Code? code
@@ -108,6 +134,9 @@ function Box:stats()
   end
   for _, lane in ipairs(census.lanes) do
     add_lane(by_id[lane.lane >> LANE_SHIFT], lane, census.steady_now)
+  end
+  for _, entry in ipairs(subscriptions) do
+    judge(entry, census.now)
   end
   table.sort(subscriptions, function(a, b)
     return a.name < b.name
