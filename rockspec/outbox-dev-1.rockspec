@@ -15,7 +15,8 @@ description = {
 }
 
 supported_platforms = { "linux" }
-dependencies = { "lua >= 5.4, < 5.5" }
+-- The command needs all three, and the dashboard Penlight. The library itself loads none of them.
+dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.7", "penlight >= 1.13, < 2", "luv >= 1.44" }
 
 build = {
   type = "make",
