@@ -42,6 +42,7 @@ local workloads = {
   { name = "100% fail once", count = 40000, failing = 1 },
   { name = "100% fail for good", count = 20000, failing = 1, dead = true },
   { name = "one hot aggregate, 0.1% fail once", count = 50000, hot = true, failing = 0.001 },
+  { name = "by process_batch(50)", count = 50000, batch = 50 },
   { name = "dedupe keys", count = 100000, deduped = true },
 }
 

@@ -37,7 +37,13 @@ local emit_ms = harness.time(function()
   end
   assert(box:flush())
 end)
-local drain_ms = harness.time(box.run, box, { idle_exit_ms = 20000 })
+local drain_ms = harness.time(function()
+  if not workload.batch then
+    return assert(box:run({ idle_exit_ms = 20000 }))
+  end
+  repeat
+  until assert(box:process_batch(workload.batch)).processed == 0
+end)
 assert(finished == deliveries and box:pending_count() == 0, "not every delivery was made")
 
 harness.answer({

@@ -62,11 +62,19 @@ static void read_overview(ob_sqlite *self) {
   sqlite3_reset(row);
 }
 
+/* SQLite would go on committing to a file that nobody can open any more. */
+static void check_in_place(ob_sqlite *self) {
+  int moved = false;
+  sqlite3_file_control(self->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  if (moved) ob_fail(&self->base.error, OB_IO, "%s was deleted, moved or replaced", self->path);
+}
+
 static void begin(ob_store *store) {
   ob_sqlite *self = (ob_sqlite *)store;
   if (store->access == OB_SNAPSHOT) {
     ob_sqlite_step(self, ob_sqlite_fixed(self, OB_SQLITE_BEGIN_READ, "BEGIN"));
   } else if (store->access != OB_GLANCE) {
+    check_in_place(self);
     set_durability(self);
     ob_sqlite_begin_write(self);
   }
