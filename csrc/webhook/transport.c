@@ -2,17 +2,15 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/epoll.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/numbers.h"
 #include "webhook/message.h"
 #include "webhook/reply.h"
+#include "webhook/sockets.h"
 
-enum { MOST_EVENTS = 256, MOST_ENDPOINTS = 16384 };
+enum { MOST_ENDPOINTS = 16384 };
 
 /* An endpoint, shared by the cache and the requests to it. */
 typedef struct {
@@ -39,16 +37,13 @@ struct ob_transport {
   const ob_reach *reach;
   ob_feed feed;
   CURLM *multi;
+  ob_sockets sockets;
   ob_signer signer;
   requests flying, spare;
 
   ob_error error;
   ob_arena arena;
   ob_map destinations; /* by revision */
-  ob_map sockets;      /* all that are open */
-
-  int epoll, ready_count;
-  struct epoll_event ready[MOST_EVENTS];
 };
 
 static void drop_destination(destination *self) {
@@ -110,31 +105,21 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     memcpy(reply->refused, text, sizeof text);
     return CURL_SOCKET_BAD;
   }
-  if (!ob_map_reserve(&self->arena, &self->sockets, 1)) return CURL_SOCKET_BAD;
-  int opened = socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
+  int opened = ob_sockets_open(&self->sockets, peer->family, peer->socktype, peer->protocol);
   if (opened < 0) reply->socket_errno = errno;
-  else ob_map_set_number(&self->arena, &self->sockets, opened, true);
   reply->has_socket |= opened >= 0;
   return opened;
 }
 
-static int close_socket(void *context, curl_socket_t socket) {
-  ob_transport *self = context;
-  ob_map_set_number(&self->arena, &self->sockets, socket, false);
-  return close(socket);
+static int close_socket(void *sockets, curl_socket_t socket) {
+  return ob_sockets_close(sockets, socket);
 }
 
 /* If epoll refuses, that request times out. To report it would end all the others too. */
-static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *known) {
-  (void)easy;
-  ob_transport *self = context;
-  struct epoll_event event = {
-      (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0),
-      {.fd = socket},
-  };
-  int operation = what == CURL_POLL_REMOVE ? EPOLL_CTL_DEL : known ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-  epoll_ctl(self->epoll, operation, socket, &event);
-  if (operation == EPOLL_CTL_ADD) curl_multi_assign(self->multi, socket, self);
+static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *sockets, void *unused) {
+  (void)easy, (void)unused;
+  ob_sockets_watch(sockets, socket,
+                   (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0));
   return 0;
 }
 
@@ -167,7 +152,7 @@ static request *new_request(ob_transport *transport) {
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
   curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, self);
   curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-  curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, transport);
+  curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, &transport->sockets);
   curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, ob_reply_take_header);
   curl_easy_setopt(easy, CURLOPT_HEADERDATA, &self->reply);
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, ob_reply_take_body);
@@ -237,8 +222,7 @@ void ob_transport_send(ob_transport *self, const ob_delivery *delivery) {
 void ob_transport_wait(ob_transport *self, int64_t longest_ms) {
   long timeout_ms = -1;
   curl_multi_timeout(self->multi, &timeout_ms);
-  int wait_ms = (int)ob_min(timeout_ms < 0 ? INT32_MAX : timeout_ms, longest_ms);
-  self->ready_count = epoll_wait(self->epoll, self->ready, MOST_EVENTS, wait_ms);
+  ob_sockets_wait(&self->sockets, (int)ob_min(timeout_ms < 0 ? INT32_MAX : timeout_ms, longest_ms));
 }
 
 static void collect(ob_transport *self) {
@@ -253,16 +237,17 @@ static void collect(ob_transport *self) {
   }
 }
 
+/* libcurl ignores the bells, as it does any descriptor that it does not know. */
 void ob_transport_advance(ob_transport *self) {
   int running;
-  for (int i = 0; i < self->ready_count; i++) {
-    const struct epoll_event *event = &self->ready[i];
+  for (int i = 0; i < self->sockets.ready_count; i++) {
+    const struct epoll_event *event = &self->sockets.ready[i];
     int mask = (event->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
                (event->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
                (event->events & EPOLLERR ? CURL_CSELECT_ERR : 0);
-    if (event->data.fd >= 0) curl_multi_socket_action(self->multi, event->data.fd, mask, &running);
+    curl_multi_socket_action(self->multi, event->data.fd, mask, &running);
   }
-  self->ready_count = 0;
+  self->sockets.ready_count = 0;
   curl_multi_socket_action(self->multi, CURL_SOCKET_TIMEOUT, 0, &running);
   collect(self);
 }
@@ -274,8 +259,7 @@ void ob_transport_give_back(ob_transport *self, const ob_outcome *outcome) {
 }
 
 bool ob_transport_watch(ob_transport *self, int bell, ob_error *error) {
-  struct epoll_event event = {EPOLLIN, {.fd = -1}};
-  return !epoll_ctl(self->epoll, EPOLL_CTL_ADD, bell, &event) ||
+  return ob_sockets_watch(&self->sockets, bell, EPOLLIN) ||
          ob_fail_errno(error, "watch", "an eventfd");
 }
 
@@ -290,14 +274,13 @@ ob_transport *ob_transport_new(const ob_reach *reach, ob_feed feed, ob_error *er
     return NULL;
   }
   *self = (ob_transport){reach, feed, curl_multi_init(), .arena.error = &self->error};
-  self->epoll = epoll_create1(EPOLL_CLOEXEC);
-  if (self->epoll < 0 || !self->multi) {
-    ob_fail_errno(error, "start", "libcurl");
+  if (!ob_sockets_init(&self->sockets, error) || !self->multi) {
+    ob_fail_memory(error);
     ob_transport_free(self);
     return NULL;
   }
   curl_multi_setopt(self->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-  curl_multi_setopt(self->multi, CURLMOPT_SOCKETDATA, self);
+  curl_multi_setopt(self->multi, CURLMOPT_SOCKETDATA, &self->sockets);
   /* At the limit, libcurl closes the connection that has been idle for longest. */
   curl_multi_setopt(self->multi, CURLMOPT_MAXCONNECTS, (long)reach->most_connections);
   curl_multi_setopt(self->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, (long)reach->most_connections);
@@ -321,9 +304,7 @@ static void free_requests(ob_transport *self, requests *list, bool with_handles)
 void ob_transport_abandon(ob_transport *self) {
   free_requests(self, &self->flying, false);
   free_requests(self, &self->spare, false);
-  for (size_t i = 0; i < self->sockets.capacity; i++)
-    if (self->sockets.entries[i].number) close((int)self->sockets.entries[i].key);
-  if (self->epoll >= 0) close(self->epoll);
+  ob_sockets_free(&self->sockets);
   forget_destinations(self);
   ob_arena_free(&self->arena);
   free(self);
