@@ -5,7 +5,8 @@
 #define TOKEN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
 
 enum {
-  SHORTEST_CREDENTIAL = 8, /* a shorter header value would match all sorts of replies */
+  SHORTEST_CREDENTIAL =
+      8, /* a shorter value in a header or a query would match all sorts of replies */
   LONGEST_HEADER = 8192,
 };
 
@@ -113,6 +114,10 @@ static ob_webhook_format read_format(ob_arena *arena, ob_text name) {
   return OB_STANDARD;
 }
 
+static int longer_first(const void *a, const void *b) {
+  return ob_compare((int64_t)((const ob_text *)b)->size, (int64_t)((const ob_text *)a)->size);
+}
+
 bool ob_endpoint_read(ob_arena *arena, ob_text definition, ob_endpoint *self) {
   const ob_json *root = ob_json_parse(arena, ob_copy(arena, definition));
   const ob_json *webhook = ob_json_member(root, "webhook", OB_JSON_OBJECT);
@@ -124,6 +129,10 @@ bool ob_endpoint_read(ob_arena *arena, ob_text definition, ob_endpoint *self) {
   if (!ob_url_parse(arena, ob_json_string(webhook, "url"), &self->url)) return false;
   read_keys(arena, self, ob_json_member(webhook, "secrets", OB_JSON_ARRAY));
   read_headers(arena, self, ob_json_member(webhook, "headers", OB_JSON_OBJECT));
+  OB_EACH(value, self->url.query_values) {
+    if (value->size >= SHORTEST_CREDENTIAL) ob_push(arena, &self->confidential, *value);
+  }
+  ob_sort(&self->confidential, longer_first); /* or hiding a part would leave the whole unmatched */
   return !arena->error->code;
 }
 

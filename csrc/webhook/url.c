@@ -18,10 +18,12 @@ static ob_text cut(ob_arena *arena, CURLU *parts, CURLUPart which, unsigned flag
   return part;
 }
 
-static void append_masked_query(ob_arena *arena, ob_bytes *out, const char *query) {
+static void mask_query(ob_arena *arena, const char *query, ob_bytes *shown, ob_texts *values) {
   for (char lead = '?'; *query; lead = '&') {
-    size_t name = strcspn(query, "=&"), whole = strcspn(query, "&");
-    ob_append_format(arena, out, "%c%.*s***", lead, name < whole ? (int)name + 1 : 0, query);
+    size_t whole = strcspn(query, "&"), equals = strcspn(query, "=&");
+    size_t name = equals < whole ? equals + 1 : 0;
+    ob_append_format(arena, shown, "%c%.*s***", lead, (int)name, query);
+    ob_push(arena, values, ob_copy(arena, (ob_text){query + name, whole - name}));
     query += whole + (query[whole] == '&');
   }
 }
@@ -39,7 +41,7 @@ static void take_apart(ob_arena *arena, CURLU *parts, ob_url *url) {
   if (url->user.size || url->password.size) curl_url_set(parts, CURLUPART_USER, "***", 0);
   ob_bytes shown = {0};
   ob_append_format(arena, &shown, "%s", part_of(arena, parts, CURLUPART_URL, 0).data);
-  append_masked_query(arena, &shown, query.data);
+  mask_query(arena, query.data, &shown, &url->query_values);
   url->shown = ob_bytes_text(&shown);
 }
 

@@ -9,6 +9,7 @@ typedef struct {
   ob_text shown;  /* with *** for credentials and for the query's values */
   ob_text host;   /* without an IPv6 address's brackets */
   ob_text user, password;
+  ob_texts query_values;
   bool is_https;
 } ob_url;
 
