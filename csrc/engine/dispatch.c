@@ -56,14 +56,15 @@ static bool may_start(const ob_worker *worker, ob_consumer consumer, int64_t now
   return ob_wants_work(worker) && !owes_turn && worker->turns_ended >= worker->resume_after;
 }
 
-/* Webhooks share a bounded number of sockets. None takes more than it leaves free. Receivers that
- * are not answering share half of them, and those that have been failing a quarter: however many
- * hang, there is room for the healthy, and for new ones to show that they are. */
+/* Webhooks share a bounded number of sockets, and none takes more than it leaves free. Receivers
+ * that are not answering share a quarter of them, so however many hang, the healthy have room. A
+ * lone request may go further, to find out, and furthest if its receiver has not been failing. */
 static bool has_room(const ob_worker *worker, const ob_claim *claim) {
   if (claim->definition->kind == OB_HANDLER) return true;
   const ob_desk *desk = &worker->desks[claim->consumer];
   int64_t capacity = worker->setup->courier.capacity, room = capacity - desk->requests;
-  if (!claim->answering) room = ob_min(room, capacity / (claim->streak ? 4 : 2) - desk->doubtful);
+  int64_t eighths = claim->in_flight ? 2 : claim->streak ? 3 : 4;
+  if (!claim->answering) room = ob_min(room, capacity * eighths / 8 - desk->doubtful);
   return claim->in_flight < room;
 }
 
