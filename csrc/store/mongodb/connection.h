@@ -45,6 +45,12 @@ typedef struct ob_host_link {
   ob_link link;
 } ob_host_link;
 
+/* The numbers outlast a reconnection, so that none is given twice. */
+typedef struct {
+  ob_host_link *links;
+  int64_t last_transaction, last_inherited;
+} ob_hosts;
+
 typedef struct {
   ob_store base;
   ob_link link;
@@ -52,8 +58,8 @@ typedef struct {
   ob_contention contention;
   ob_intake intake;
   ob_watcher watcher;
-  ob_host_link *hosts;
-  int64_t last_transaction; /* of hosts; it outlasts a reconnection */
+  ob_hosts hosts;
+  ob_orphans orphans;
 } ob_mongodb;
 
 /* migrations.c */

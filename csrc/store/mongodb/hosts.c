@@ -2,8 +2,12 @@
  * used between their calls, and its transactions may be ended by other processes. */
 #include <inttypes.h>
 
+#include "base/clock.h"
+#include "base/ids.h"
 #include "store/mongodb/connection.h"
 #include "store/mongodb/json.h"
+
+enum { LONGEST_PAUSE_MS = 10 };
 
 static void close_host(ob_host_link *host, bool inherited) {
   ob_link_close(&host->link, inherited);
@@ -11,10 +15,12 @@ static void close_host(ob_host_link *host, bool inherited) {
 }
 
 void ob_mongodb_close_hosts(ob_mongodb *self, bool inherited) {
-  while (self->hosts) {
-    ob_host_link *host = self->hosts;
-    self->hosts = host->next;
+  if (inherited) self->hosts.last_inherited = self->hosts.last_transaction;
+  while (self->hosts.links) {
+    ob_host_link *host = self->hosts.links;
+    self->hosts.links = host->next;
     host->link.is_broken |= self->link.is_broken && !host->transaction;
+    ob_orphans_add(&self->orphans, &host->link);
     close_host(host, inherited);
     free(host);
   }
@@ -26,16 +32,18 @@ static ob_host_link *add_host(ob_mongodb *self) {
     ob_fail_memory(&self->base.error);
     return NULL;
   }
-  *host = (ob_host_link){.next = self->hosts, .link.error = &self->base.error};
-  return self->hosts = host;
+  *host = (ob_host_link){.next = self->hosts.links, .link.error = &self->base.error};
+  return self->hosts.links = host;
 }
 
 /* The link of that transaction, or for 0 a free one. NULL on failure. */
 static ob_host_link *find_host(ob_mongodb *self, int64_t transaction) {
-  ob_host_link *host = self->hosts;
+  ob_host_link *host = self->hosts.links;
   while (host && host->transaction != transaction) host = host->next;
   if (!host && transaction) {
-    ob_fail(&self->base.error, OB_UNAVAILABLE, "the transaction ended with its connection");
+    if (transaction <= self->hosts.last_inherited)
+      ob_fail(&self->base.error, OB_INVALID, "the transaction belongs to the parent process");
+    ob_fail(&self->base.error, OB_BUSY, "the transaction ended with its connection");
     return NULL;
   }
   if (!host) host = add_host(self);
@@ -70,13 +78,22 @@ static bson_t *intake_command(const ob_text *values) {
   return BCON_NEW("insert", OB_INTAKE, "documents", "[", BCON_DOCUMENT(&document), "]");
 }
 
+/* A transaction that is open here belongs to the caller's own thread, and cannot end meanwhile. */
+static ob_text pause_after_conflict(const ob_mongodb *self, int64_t waited_ms) {
+  for (const ob_host_link *host = self->hosts.links; host; host = host->next)
+    if (host->transaction) return OB_TEXT("");
+  if (waited_ms >= self->base.patience_ms) return OB_TEXT("");
+  ob_sleep_us(ob_random() % (ob_clamp(waited_ms, 1, LONGEST_PAUSE_MS) * 1000));
+  return OB_TEXT("again");
+}
+
 static ob_text serve(ob_mongodb *self, ob_host_link *host, const char *request,
                      const ob_text *arguments, size_t count) {
   ob_arena *arena = &self->base.arena;
   ob_error *error = &self->base.error;
   bson_iter_t found;
   if (!strcmp(request, "begin")) {
-    if (ob_link_begin(&host->link, true)) host->transaction = ++self->last_transaction;
+    if (ob_link_begin(&host->link, OB_WRITES)) host->transaction = ++self->hosts.last_transaction;
     return ob_format(arena, "%" PRId64, host->transaction);
   }
   if (!strcmp(request, "commit") || !strcmp(request, "rollback")) {
@@ -103,10 +120,13 @@ static ob_text serve(ob_mongodb *self, ob_host_link *host, const char *request,
  *   "commit", "rollback"
  *   "emit", ...           inserts an event, given in the order of intake_command
  *   "write", COMMAND      in Extended JSON; returns how many documents it matched
- *   "find", COMMAND       returns its first batch */
+ *   "find", COMMAND       returns its first batch
+ * Only "pause" takes how long a conflict has lasted instead, and may return "again". */
 ob_text ob_mongodb_serve_host(ob_store *store, const char *request, const ob_text *arguments,
                               size_t count) {
   ob_mongodb *self = (ob_mongodb *)store;
+  if (count && !strcmp(request, "pause"))
+    return pause_after_conflict(self, integer_of(arguments[0]));
   if (!count) ob_fail(&store->error, OB_INVALID, "the request %s names no transaction", request);
   ob_host_link *host = count ? find_host(self, integer_of(arguments[0])) : NULL;
   return host ? serve(self, host, request, arguments + 1, count - 1) : OB_TEXT("");

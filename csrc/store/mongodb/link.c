@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "store/mongodb/url.h"
 
@@ -49,7 +50,10 @@ bool ob_link_fail(ob_link *link, const bson_error_t *cause) {
   ob_code code = classify(cause);
   link->code = cause->domain == MONGOC_ERROR_SERVER ? (int32_t)cause->code : 0;
   link->is_broken |= code == OB_UNAVAILABLE;
-  return ob_fail(link->error, code, "MongoDB: %s", cause->message);
+  bool seeks_set = cause->domain == MONGOC_ERROR_SERVER_SELECTION &&
+                   mongoc_uri_get_replica_set(mongoc_client_get_uri(link->client));
+  return ob_fail(link->error, code, "MongoDB: %s%s",
+                 seeks_set ? "found no primary of the URL's replica set: " : "", cause->message);
 }
 
 /* To libmongoc, a command whose write was refused has succeeded. */
@@ -150,7 +154,7 @@ bool ob_link_open(ob_link *link, const char *url, const char *role, int32_t time
   bson_error_t cause;
   link->client = mongoc_client_new_from_uri_with_error(uri, &cause);
   mongoc_uri_destroy(uri);
-  if (!link->client) return ob_link_fail(link, &cause);
+  if (!link->client) return ob_fail(link->error, OB_UNAVAILABLE, "MongoDB: %s", cause.message);
   mongoc_client_set_error_api(link->client, MONGOC_ERROR_API_VERSION_2);
   link->database = mongoc_uri_get_database(mongoc_client_get_uri(link->client));
   return check_server(link) && start_session(link);
@@ -171,28 +175,57 @@ void ob_link_close(ob_link *link, bool inherited) {
   *link = (ob_link){.error = link->error};
 }
 
-bool ob_link_begin(ob_link *link, bool awaits_majority) {
+/* Within a transaction, both read concerns see the primary's latest commits. */
+bool ob_link_begin(ob_link *link, ob_intent intent) {
   if (link->error->code) return false;
-  bson_error_t cause;
   mongoc_transaction_opt_t *options = mongoc_transaction_opts_new();
-  mongoc_write_concern_t *concern = new_write_concern(awaits_majority);
-  mongoc_transaction_opts_set_write_concern(options, concern);
-  bool begun = mongoc_client_session_start_transaction(link->session, options, &cause);
-  mongoc_write_concern_destroy(concern);
+  mongoc_write_concern_t *writes = new_write_concern(intent == OB_WRITES);
+  mongoc_read_concern_t *reads = mongoc_read_concern_new();
+  mongoc_read_concern_set_level(reads, intent == OB_READS ? "local" : OB_WRITERS_CONCERN);
+  mongoc_transaction_opts_set_write_concern(options, writes);
+  mongoc_transaction_opts_set_read_concern(options, reads);
+  bson_error_t cause;
+  link->in_transaction = mongoc_client_session_start_transaction(link->session, options, &cause);
+  mongoc_read_concern_destroy(reads);
+  mongoc_write_concern_destroy(writes);
   mongoc_transaction_opts_destroy(options);
-  return begun || ob_link_fail(link, &cause);
+  return link->in_transaction || ob_link_fail(link, &cause);
 }
 
 bool ob_link_commit(ob_link *link) {
+  if (link->error->code) return false;
   bson_error_t cause;
-  return !link->error->code &&
-         (mongoc_client_session_commit_transaction(link->session, NULL, &cause) ||
-          ob_link_fail(link, &cause));
+  link->in_transaction = !mongoc_client_session_commit_transaction(link->session, NULL, &cause);
+  return !link->in_transaction || ob_link_fail(link, &cause);
 }
 
 void ob_link_abort(ob_link *link) {
-  if (link->session && !link->is_broken && mongoc_client_session_in_transaction(link->session))
-    mongoc_client_session_abort_transaction(link->session, NULL);
+  if (!link->in_transaction || link->is_broken) return;
+  mongoc_client_session_abort_transaction(link->session, NULL);
+  link->in_transaction = false;
+}
+
+void ob_orphans_add(ob_orphans *orphans, const ob_link *link) {
+  bson_iter_t id;
+  if (!link->is_broken || !link->in_transaction || orphans->count == OB_COUNT(orphans->ids) ||
+      !ob_bson_find(mongoc_client_session_get_lsid(link->session), "id", &id))
+    return;
+  uint32_t size;
+  const uint8_t *bytes;
+  bson_iter_binary(&id, NULL, &size, &bytes);
+  if (size == sizeof orphans->ids[0]) memcpy(orphans->ids[orphans->count++], bytes, size);
+}
+
+void ob_orphans_end(ob_orphans *orphans, ob_link *link) {
+  while (orphans->count && !link->error->code) {
+    const uint8_t *id = orphans->ids[orphans->count - 1];
+    ob_link_admin(link,
+                  BCON_NEW("killSessions", "[", "{", "id",
+                           BCON_BIN(BSON_SUBTYPE_UUID, id, sizeof orphans->ids[0]), "}", "]"));
+    if (link->is_broken) return;
+    link->error->code = OB_OK; /* if that is not allowed, the server ends it in time */
+    orphans->count--;
+  }
 }
 
 bool ob_bson_find(const bson_t *document, const char *path, bson_iter_t *value) {

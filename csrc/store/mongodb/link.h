@@ -14,9 +14,10 @@ typedef struct {
   mongoc_client_t *client;
   mongoc_client_session_t *session;
   const char *database;
-  bson_t *reply;  /* to the last command, or NULL */
-  int32_t code;   /* the server's, of the last failure, or 0 */
-  bool is_broken; /* nothing more should be said on it */
+  bson_t *reply;       /* to the last command, or NULL */
+  int32_t code;        /* the server's, of the last failure, or 0 */
+  bool in_transaction; /* as far as the server may know */
+  bool is_broken;      /* nothing more should be said on it */
 } ob_link;
 
 /* Connects to the primary of a replica set. The server sees `role` in the application's name.
@@ -33,11 +34,29 @@ const bson_t *ob_link_admin(ob_link *link, bson_t *command);
 /* Adds the session to the options of one of libmongoc's own operations. */
 void ob_link_add_session(ob_link *link, bson_t *options);
 
-/* Commits wait for a majority of the set, or else only for the primary's memory. */
-bool ob_link_begin(ob_link *link, bool awaits_majority);
+typedef enum {
+  OB_READS,
+  OB_WRITES,         /* its commit waits for the disks of a majority of the set */
+  OB_WRITES_LOOSELY, /* only for the primary's memory */
+} ob_intent;
+
+/* The server shows this read concern for those that write, and another for the rest. */
+#define OB_WRITERS_CONCERN "majority"
+
+bool ob_link_begin(ob_link *link, ob_intent intent);
 bool ob_link_commit(ob_link *link);
 /* Works despite an error, and with no transaction open. */
 void ob_link_abort(ob_link *link);
+
+/* Sessions whose transaction the server may keep, though their link broke. Starts zeroed. */
+typedef struct {
+  uint8_t ids[8][16];
+  size_t count;
+} ob_orphans;
+
+/* Before a link is closed. */
+void ob_orphans_add(ob_orphans *orphans, const ob_link *link);
+void ob_orphans_end(ob_orphans *orphans, ob_link *link);
 
 /* Sets the link's error, and returns false. */
 bool ob_link_fail(ob_link *link, const bson_error_t *cause);

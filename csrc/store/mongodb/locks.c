@@ -10,7 +10,7 @@ enum {
   FIRST_PAUSE_US = 250,
   LONGEST_PAUSE_US = 4000,
   LOOK_EVERY_MS = 100,
-  STALE_MS = 3000, /* of silence from a process that is still connected */
+  STALE_MS = 2000, /* of silence */
 };
 
 static bool count_up(ob_mongodb *self, const char *field) {
@@ -25,35 +25,17 @@ static bool count_up(ob_mongodb *self, const char *field) {
 
 void ob_mongodb_announce(ob_mongodb *self) { count_up(self, "news"); }
 
-/* One document: this store's open connections, and its writing transactions that await a client. */
+/* The transactions of this store's boxes that hold a lock and await their next command. */
 static const bson_t *find_holders(ob_mongodb *self) {
   // clang-format off
   return ob_link_admin(&self->link, BCON_NEW(
     "aggregate", BCON_INT32(1), "cursor", "{", "}", "pipeline", "[",
-      "{", "$currentOp", "{", "allUsers", BCON_BOOL(!self->contention.sees_only_own_user),
-        "idleConnections", BCON_BOOL(true), "idleSessions", BCON_BOOL(true), "}", "}",
-      "{", "$match", "{", "appName", BCON_UTF8(ob_link_name(&self->link)), "}", "}",
-      "{", "$facet", "{",
-        "connected", "[", "{", "$match", "{", "type", "op", "}", "}",
-                          "{", "$project", "{", "connectionId", BCON_BOOL(true), "}", "}", "]",
-        "holders", "[", "{", "$match", "{", "type", "idleSession", "locks.Global", "w", "}", "}",
-                        "{", "$project", "{", "lsid", BCON_BOOL(true),
-                          "connectionId", BCON_BOOL(true),
-                          "number", "$transaction.parameters.txnNumber",
-                          "activity", "$transaction.timeActiveMicros", "}", "}", "]",
-      "}", "}", "]"));
+      "{", "$currentOp", "{", "allUsers", BCON_BOOL(!self->contention.sees_only_own_user), "}", "}",
+      "{", "$match", "{", "type", "idleSession", "appName", BCON_UTF8(ob_link_name(&self->link)),
+        "transaction.parameters.readConcern.level", OB_WRITERS_CONCERN, "}", "}",
+      "{", "$project", "{", "lsid", BCON_BOOL(true), "number", "$transaction.parameters.txnNumber",
+        "activity", "$transaction.timeActiveMicros", "}", "}", "]"));
   // clang-format on
-}
-
-static bool is_connected(const bson_t *found, const bson_t *holder) {
-  bson_iter_t list, item;
-  bson_t view;
-  if (!ob_bson_find(found, "cursor.firstBatch.0.connected", &list)) return true;
-  for (bson_iter_recurse(&list, &item); bson_iter_next(&item);)
-    if (ob_bson_integer(ob_bson_view(&item, &view), "connectionId") ==
-        ob_bson_integer(holder, "connectionId"))
-      return true;
-  return false;
 }
 
 static ob_suspect suspect(const ob_contention *contention, const bson_t *holder, int64_t now) {
@@ -71,7 +53,7 @@ static void end_session(ob_mongodb *self, const bson_t *holder) {
 
 static void judge_holders(ob_mongodb *self, const bson_t *found, int64_t now) {
   bson_iter_t list, item;
-  if (!ob_bson_find(found, "cursor.firstBatch.0.holders", &list)) return;
+  if (!ob_bson_find(found, "cursor.firstBatch", &list)) return;
   const ob_contention before = self->contention;
   bson_iter_recurse(&list, &item);
   for (size_t i = 0; i < OB_COUNT(before.suspects) && bson_iter_next(&item); i++) {
@@ -79,7 +61,7 @@ static void judge_holders(ob_mongodb *self, const bson_t *found, int64_t now) {
     const bson_t *holder = ob_bson_view(&item, &view);
     ob_suspect *kept = &self->contention.suspects[i];
     *kept = suspect(&before, holder, now);
-    if (now - kept->since >= STALE_MS || !is_connected(found, holder)) end_session(self, holder);
+    if (now - kept->since >= STALE_MS) end_session(self, holder);
   }
 }
 
@@ -103,8 +85,9 @@ static void end_abandoned_transactions(ob_mongodb *self, int64_t now) {
  * a worker could deliver an event that a change of primary then undoes. */
 static bool try_lock(ob_mongodb *self) {
   const ob_store *store = &self->base;
-  bool awaits_majority = store->access != OB_APPEND || store->durability != OB_REDOABLE;
-  return ob_link_begin(&self->link, awaits_majority) && count_up(self, "locks");
+  bool is_loose = store->access == OB_APPEND && store->durability == OB_REDOABLE;
+  return ob_link_begin(&self->link, is_loose ? OB_WRITES_LOOSELY : OB_WRITES) &&
+         count_up(self, "locks");
 }
 
 void ob_mongodb_lock(ob_mongodb *self) {

@@ -15,6 +15,7 @@ static void connect_store(ob_store *store) {
     self->collections[i] =
         mongoc_client_get_collection(link->client, link->database, ob_tables[i].name);
   self->intake.collection = mongoc_client_get_collection(link->client, link->database, OB_INTAKE);
+  ob_orphans_end(&self->orphans, link);
   ob_mongodb_migrate(self);
 }
 
@@ -28,9 +29,10 @@ static void disconnect_store(ob_store *store, bool inherited) {
   ob_mongodb_rewind_intake(self);
   mongoc_collection_destroy(self->intake.collection);
   for (size_t i = 0; i < OB_TABLE_COUNT; i++) mongoc_collection_destroy(self->collections[i]);
+  ob_orphans_add(&self->orphans, &self->link);
   ob_link_close(&self->link, inherited);
   store->database = NULL;
-  *self = (ob_mongodb){.base = *store, .last_transaction = self->last_transaction};
+  *self = (ob_mongodb){.base = *store, .hosts = self->hosts, .orphans = self->orphans};
 }
 
 /* Outside a transaction the head is read after the state, so it is never behind what was routed. */
@@ -71,7 +73,7 @@ static void read_overview(ob_mongodb *self) {
 
 static void begin(ob_store *store) {
   ob_mongodb *self = (ob_mongodb *)store;
-  if (store->access == OB_SNAPSHOT) ob_link_begin(&self->link, false);
+  if (store->access == OB_SNAPSHOT) ob_link_begin(&self->link, OB_READS);
   else if (store->access != OB_GLANCE) ob_mongodb_lock(self);
   read_overview(self);
 }

@@ -37,7 +37,7 @@ static void append_list(bson_t *test, const ob_match *match) {
     const char *key;
     bson_uint32_to_string(i, &key, digits, sizeof digits);
     if (match->texts) append_text(&list, key, match->texts[i]);
-    else BSON_APPEND_INT64(&list, key, match->integers[i]);
+    else if (match->integers) BSON_APPEND_INT64(&list, key, match->integers[i]);
   }
   bson_append_array_end(test, &list);
 }

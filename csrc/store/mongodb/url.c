@@ -27,6 +27,12 @@ static void refuse(const char *url, const char *reason, ob_error *error) {
           reason[shown] ? "(not shown; are the user and password percent-encoded?)" : "");
 }
 
+/* libmongoc would take the rest of such a password for a host or a database, and name it. */
+static bool has_stray_at_sign(const char *url) {
+  const char *rest = strpbrk(strstr(url, "://") + strlen("://"), "@/");
+  return rest && memchr(rest + 1, '@', strcspn(rest + 1, "?"));
+}
+
 static void set_default(mongoc_uri_t *uri, const char *option, int32_t value) {
   if (mongoc_uri_get_option_as_int32(uri, option, 0) <= 0)
     mongoc_uri_set_option_as_int32(uri, option, value);
@@ -61,8 +67,8 @@ mongoc_uri_t *ob_mongodb_read_url(const char *url, int32_t timeout_ms, ob_error 
     refuse(url, cause.message, error);
   } else if (!database || !*database) {
     refuse(url, "it names no database, as mongodb://HOST/DATABASE does", error);
-  } else if (strchr(database, '@')) {
-    refuse(url, "a slash in its user or password must be written as %2F", error);
+  } else if (has_stray_at_sign(url)) {
+    refuse(url, "in its user and password, / must be written as %2F, and @ as %40", error);
   } else {
     configure(uri, timeout_ms);
     return uri;

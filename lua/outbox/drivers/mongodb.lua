@@ -1,0 +1,363 @@
+--- A host's transactions on MongoDB: through its own driver, or through the box's connection.
+local check = require("outbox.check")
+local core = require("outbox.core")
+
+local mongodb = {}
+
+local INTAKE = "svelty_outbox_intake"
+
+--- How to reach the host's session. A function fails by raising, or by returning false or nil and a
+--- message.
+---@class outbox.MongoAdapter
+---@field database string the name of the one that `insert` writes to
+---@field insert fun(collection: string, document: table): any, string?
+---@field begin? function these three are for `db:transaction`
+---@field commit? function
+---@field rollback? function
+
+---@class outbox.MongoDatabase
+---@field _box outbox.Box
+---@field _adapter? outbox.MongoAdapter
+---@field _open? outbox.MongoTransaction
+local Database = { __name = "outbox.MongoDatabase" }
+Database.__index = Database
+
+--- Closing it rolls back, unless it has ended.
+---@class outbox.MongoTransaction
+---@field db outbox.MongoDatabase
+---@field thread thread
+---@field number any by which the store knows it
+---@field writes integer
+---@field afterwards function[]
+---@field failure? { message: string, code: outbox.Code } after which it can only roll back
+---@field ended? boolean
+local Transaction = {}
+Transaction.__index = Transaction
+
+---@param result any
+---@param message any
+---@return boolean
+local function has_failed(result, message)
+  return result == false or (result == nil and message ~= nil)
+end
+
+---@param fn function
+---@param ... any
+---@return true? ok
+---@return string? message
+---@return outbox.Code? code
+local function call_adapter(fn, ...)
+  local result, message = fn(...)
+  if has_failed(result, message) then
+    return nil, tostring(message or "the adapter returned false"), "io"
+  end
+  return true
+end
+
+---@param db outbox.MongoDatabase
+---@param request "begin"|"commit"|"rollback"
+---@param number any
+---@return any answer
+---@return string? message
+---@return outbox.Code? code
+local function control(db, request, number)
+  if db._adapter then
+    return call_adapter(check.callable(db._adapter[request], "transaction: adapter." .. request))
+  end
+  return db._box._core:serve_host(request, number)
+end
+
+--- The server ends a transaction at its first failure, so every later call reports that one.
+---@param db outbox.MongoDatabase
+---@param request string
+---@param ... string
+---@return string? answer
+---@return string? message
+---@return outbox.Code? code
+local function ask(db, request, ...)
+  local open = db._open
+  if db._adapter then
+    error("with an adapter, the host's documents go through the host's own driver", 0)
+  elseif open and open.failure then
+    return nil, open.failure.message, open.failure.code
+  end
+  local answer, message, code = db._box._core:serve_host(request, open and open.number or "0", ...)
+  if open and not answer then
+    open.failure = { message = assert(message), code = assert(code) }
+  elseif open and request ~= "find" and answer ~= "0" then
+    open.writes = open.writes + 1
+  end
+  return answer, message, code
+end
+
+--- A connection that is lost has rolled back by itself, and must not hide the first error.
+function Transaction:__close()
+  self.db._open = nil
+  if not self.ended then
+    pcall(control, self.db, "rollback", self.number)
+  end
+end
+
+--- Returns what `fn` does, or true, or the failure that stopped the commit.
+---@param fn function
+---@param ... any
+---@return any ...
+function Transaction:run(fn, ...)
+  local _ <close> = self
+  self.db._open = self
+  local results = table.pack(fn(...))
+  if has_failed(results[1], results[2]) then
+    return table.unpack(results, 1, results.n)
+  elseif self.failure then
+    return nil, self.failure.message, self.failure.code
+  end
+  local committed, message, code = control(self.db, "commit", self.number)
+  self.ended = committed or not self.db._adapter
+  if not committed then
+    -- Any other failure of a commit leaves its outcome unknown.
+    self.failure = code == "busy" and { message = message, code = code } or nil
+    return nil, message, code
+  end
+  return results[1] or true, table.unpack(results, 2, results.n)
+end
+
+--- MongoDB has no savepoints. So an inner transaction that fails, and may have written something,
+--- takes the outer one with it.
+---@param fn function
+---@param ... any
+---@return any ...
+function Transaction:nest(fn, ...)
+  local writes, waiting = self.writes, #self.afterwards
+  local results = table.pack(pcall(fn, ...))
+  if results[1] and not has_failed(results[2], results[3]) then
+    return results[2] or true, table.unpack(results, 3, results.n)
+  end
+  self.afterwards = table.move(self.afterwards, 1, waiting, 1, {})
+  if not self.failure and (self.db._adapter or self.writes > writes) then
+    local message = "an inner transaction failed, and MongoDB can only roll back the whole"
+    self.failure = { message = message, code = "conflict" }
+  end
+  if not results[1] then
+    error(results[2], 0)
+  end
+  return table.unpack(results, 2, results.n)
+end
+
+--- MongoDB refuses a write to a document that another transaction holds, where SQL would wait. A
+--- connection that was lost while idle gets one more try.
+---@param tries integer
+---@param began integer
+---@return boolean
+function Transaction:may_be_repeated(tries, began)
+  local code = self.failure and self.failure.code
+  if code == "busy" then
+    return self.db._box._core:serve_host("pause", tostring(core.steady_ms() - began)) == "again"
+  end
+  return code == "unavailable" and tries == 1
+end
+
+--- Calls `fn` in a transaction, and returns what it returns, or true. It rolls back if `fn` raises,
+--- or returns false or nil and a message. Without an adapter, a conflict calls `fn` again.
+---@param fn function
+---@param ... any for `fn`
+---@return any ...
+function Database:transaction(fn, ...)
+  check.callable(fn, "transaction: fn")
+  if self._open and coroutine.status(self._open.thread) == "suspended" then
+    return nil, "the connection is in another coroutine's transaction", "busy"
+  elseif self._open then
+    return self._open:nest(fn, ...)
+  end
+  local began = core.steady_ms()
+  for tries = 1, math.maxinteger do
+    local number, message, code = control(self, "begin", "0")
+    if not number then
+      return nil, message, code
+    end
+    local open = setmetatable(
+      { db = self, thread = coroutine.running(), number = number, writes = 0, afterwards = {} },
+      Transaction
+    )
+    local results = table.pack(pcall(open.run, open, fn, ...))
+    if not open:may_be_repeated(tries, began) then
+      if not results[1] then
+        error(results[2], 0)
+      end
+      for _, action in ipairs(results[2] and open.afterwards or {}) do
+        action()
+      end
+      return table.unpack(results, 2, results.n)
+    end
+  end
+end
+
+--- Calls `fn` when the outermost `transaction` has committed, or at once outside of any.
+---@param fn function
+function Database:after_commit(fn)
+  check.callable(fn, "after_commit: fn")
+  if self._open then
+    table.insert(self._open.afterwards, fn)
+  else
+    fn()
+  end
+end
+
+---@return boolean
+function Database:in_transaction()
+  return self._open ~= nil
+end
+
+---@type fun(self: outbox.MongoDatabase, ...): any, string?
+function Database:_insert(id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
+  if not self._adapter then
+    at, delay_ms = tostring(at), tostring(delay_ms)
+    return ask(self, "emit", id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
+  end
+  return call_adapter(self._adapter.insert, INTAKE, {
+    eventId = id,
+    tenantId = tenant,
+    eventType = type,
+    aggregateType = aggregate_type,
+    aggregateId = aggregate_id,
+    payload = json,
+    createdAt = at,
+    delayMs = delay_ms,
+  })
+end
+
+---@param document any
+---@param name string
+---@return string json
+local function encode(document, name)
+  -- A filter whose only value was nil would match any document.
+  if next(check.table(document, name)) == nil then
+    error(name .. " must not be empty", 0)
+  end
+  return core.encode(document, name)
+end
+
+--- A command's name must come first, which a Lua table cannot say.
+---@param template string
+---@param collection string
+---@param ... string
+---@return string json
+local function command(template, collection, ...)
+  return template:format(core.encode(check.name(collection, "collection")), ...)
+end
+
+---@param db outbox.MongoDatabase
+---@param json string
+---@return integer? count
+---@return string? message
+---@return outbox.Code? code
+local function write(db, json)
+  local count, message, code = ask(db, "write", json)
+  if not count then
+    return nil, message, code
+  end
+  return math.tointeger(tonumber(count))
+end
+
+--- Documents are JSON values, read as Extended JSON.
+---@param collection string
+---@param document table
+---@return integer? count 1
+---@return string? message
+---@return outbox.Code? code "conflict" for a duplicate key
+function Database:insert_one(collection, document)
+  local template = '{"insert":%s,"documents":[%s]}'
+  return write(self, command(template, collection, encode(document, "document")))
+end
+
+---@param collection string
+---@param filter table
+---@param update table of operators, such as `$set`
+---@return integer? matched 0 or 1
+---@return string? message
+---@return outbox.Code? code
+function Database:update_one(collection, filter, update)
+  for key in pairs(check.table(update, "update")) do
+    if tostring(key):sub(1, 1) ~= "$" then
+      check.refuse("each key of update", "an operator such as $set", key)
+    end
+  end
+  local template = '{"update":%s,"updates":[{"q":%s,"u":%s}]}'
+  local json = command(template, collection, encode(filter, "filter"), encode(update, "update"))
+  return write(self, json)
+end
+
+---@param collection string
+---@param filter table
+---@return integer? deleted 0 or 1
+---@return string? message
+---@return outbox.Code? code
+function Database:delete_one(collection, filter)
+  local template = '{"delete":%s,"deletes":[{"q":%s,"limit":1}]}'
+  return write(self, command(template, collection, encode(filter, "filter")))
+end
+
+---@param collection string
+---@param filter table
+---@return table? document nil, without a message, if none matches
+---@return string? message
+---@return outbox.Code? code
+function Database:find_one(collection, filter)
+  local template = '{"find":%s,"filter":%s,"limit":1,"singleBatch":true}'
+  local found, message, code =
+    ask(self, "find", command(template, collection, encode(filter, "filter")))
+  if not found then
+    return nil, message, code
+  end
+  return core.decode(found)[1]
+end
+
+local check_adapter = check.options({
+  database = check.text,
+  insert = check.callable,
+  begin = check.callable,
+  commit = check.callable,
+  rollback = check.callable,
+})
+
+--- Without an adapter, the result writes through the box's own connection.
+---@param box outbox.Box
+---@param adapter? outbox.MongoAdapter
+---@return outbox.MongoDatabase? db
+---@return string? message
+---@return outbox.Code? code
+function mongodb.attach(box, adapter)
+  if type(adapter) == "userdata" then
+    return nil, "the outbox is in MongoDB: attach takes an adapter table, or nothing", "invalid"
+  elseif adapter ~= nil then
+    adapter = check_adapter(adapter, "attach: adapter")
+    check.callable(adapter.insert, "attach: adapter.insert")
+    local theirs = check.text(adapter.database, "attach: adapter.database")
+    local about, message, code = box:about()
+    if not about then
+      return nil, message, code
+    elseif theirs ~= about.database then
+      message = "the adapter writes to the database %s, and the outbox is in %s"
+      return nil, message:format(check.show(theirs), check.show(about.database)), "invalid"
+    end
+  end
+  return setmetatable({ _box = box, _adapter = adapter }, Database)
+end
+
+--- Each coroutine has a database of its own for each box, so that its transactions nest, and
+--- those of others run beside them.
+---@type table<thread, table<outbox.Box, outbox.MongoDatabase>>
+local databases = setmetatable({}, { __mode = "k" })
+
+--- Calls `fn(db)` as `db:transaction` would.
+---@param box outbox.Box
+---@param fn fun(db: outbox.MongoDatabase): any ...
+---@return any ...
+function mongodb.transaction(box, fn)
+  local thread = coroutine.running()
+  local by_box = databases[thread] or setmetatable({}, { __mode = "k" })
+  local db = by_box[box] or assert(mongodb.attach(box))
+  databases[thread], by_box[box] = by_box, db
+  return db:transaction(fn, db)
+end
+
+return mongodb
