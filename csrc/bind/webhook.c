@@ -1,5 +1,6 @@
 /* Webhooks: a box's sender, checking and trying endpoints, and signatures. */
 #include <openssl/crypto.h>
+#include <unistd.h>
 
 #include "bind/bind.h"
 #include "webhook/endpoint.h"
@@ -49,6 +50,13 @@ static int text_result(lua_State *L, ob_scratch *scratch, ob_text text) {
 
 static int is_network(lua_State *L) {
   lua_pushboolean(L, read_network(L, 1, &(ob_network){0}));
+  return 1;
+}
+
+static int working_directory(lua_State *L) {
+  char path[PATH_MAX];
+  if (!getcwd(path, sizeof path)) return luaL_fileresult(L, false, NULL);
+  lua_pushstring(L, path);
   return 1;
 }
 
@@ -133,6 +141,7 @@ void ob_lua_add_webhooks(lua_State *L) {
 void ob_lua_open_webhooks(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"is_network", is_network},
+      {"working_directory", working_directory},
       {"resolve", resolve},
       {"read_endpoint", read_endpoint},
       {"new_secret", new_secret},

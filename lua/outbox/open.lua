@@ -34,10 +34,14 @@ local function check_networks(value, name)
   return is_empty and {} or check.list(check_network)(value, name)
 end
 
+--- The file is read later, when the host may have changed its directory.
 ---@type outbox.Check
 local function check_readable(value, name)
   local file <close>, problem = io.open(check.text(value, name), "rb")
-  return file and value or error(("%s cannot be read: %s"):format(name, problem), 0)
+  if not file then
+    error(("%s cannot be read: %s"):format(name, problem), 0)
+  end
+  return value:find("^/") and value or ("%s/%s"):format(assert(core.working_directory()), value)
 end
 
 local check_options = check.options({

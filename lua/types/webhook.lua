@@ -13,6 +13,9 @@ local core = {}
 ---@return boolean
 function core.is_network(text) end
 
+---@return string?, string?
+function core.working_directory() end
+
 ---@param host string
 ---@return string[]? addresses, string?, outbox.Code?
 function core.resolve(host) end

@@ -85,6 +85,19 @@ describe("the transport", function()
     assert.equal(0, shop:count())
   end)
 
+  it("finds its CA file after the host has changed its directory", function()
+    local url, ca_file = receiver.start():behind_tls({})
+    local program = [[
+      assert(uv.chdir(%q))
+      local box = open({ allow_networks = "127.0.0.1", ca_file = "certificate.pem" })
+      assert(uv.chdir("/") and box:webhook("shop", { url = %q }))
+      print(box:test_webhook("shop").status)]]
+    assert.equal(
+      "204\n",
+      support.place():start(program:format(ca_file:match(".*/"), url)):succeed()
+    )
+  end)
+
   it("times out each request to a receiver that never finishes its handshake", function()
     local box, mute = receiver.open(support.place()), receiver.start("return")
     assert(box:webhook("shop", { url = mute.url:gsub("^http", "https"), timeout_ms = 100 }))
