@@ -6,7 +6,6 @@
 #include <mysqld_error.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -154,12 +153,13 @@ static void set_up_session(ob_mariadb *self) {
                  " idle_write_transaction_timeout = 0, net_read_timeout = %d,"
                  " net_write_timeout = %d;"
                  "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE;"
-                 "SELECT @@max_allowed_packet, DATABASE();",
+                 "SELECT @@max_allowed_packet, DATABASE(), " OB_MARIADB_NEXT_SEQ ";",
                  wait_seconds, wait_seconds, STALL_SECONDS, STALL_SECONDS, STALL_SECONDS);
   ob_mariadb_send(self);
   for (MYSQL_ROW row; (row = ob_mariadb_next_row(self));) {
     self->packet_bytes = (size_t)ob_mariadb_integer(row, 0);
     self->base.database = ob_copy(&self->kept, ob_mariadb_text(self, row, 1)).data;
+    self->seq_at_login = ob_mariadb_integer(row, 2);
   }
   if (self->packet_bytes < OB_MARIADB_SMALLEST_PACKET)
     ob_fail(
@@ -177,12 +177,12 @@ void ob_mariadb_open(ob_mariadb *self) {
     set_up_session(self);
 }
 
-/* The library cannot let go of a connection without a goodbye, so that is said into a socket that
- * leads nowhere. Returns whether it may be said. */
+/* The library cannot let go of a connection without a goodbye, so that is said to /dev/null.
+ * Returns whether it may be said. */
 static bool cut_off(MYSQL *db) {
   int shared = mysql_get_socket(db);
   if (shared < 0) return true;
-  int nowhere = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
   bool replaced = nowhere >= 0 && dup3(nowhere, shared, O_CLOEXEC) >= 0;
   if (nowhere >= 0) close(nowhere);
   if (!replaced) close(shared);

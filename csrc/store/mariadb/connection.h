@@ -12,13 +12,16 @@
 enum {
   /* A packet must hold the largest payload, with the rest of its row. */
   OB_MARIADB_SMALLEST_PACKET = (4 << 20) + (16 << 10),
-  /* The most values in one IN list. It keeps scripts far below the smallest packet, and the list
+  /* The most values in one list. It keeps scripts far below the smallest packet, and the list
    * below the size at which the optimizer gives up on an index. */
   OB_MARIADB_LONGEST_LIST = 4096,
 };
 
 /* The server's clock in epoch milliseconds, whatever the session's time zone. */
 #define OB_MARIADB_NOW "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"
+
+/* The next `seq` of an intake row: see intake.c. */
+#define OB_MARIADB_NEXT_SEQ "(UUID_SHORT() & 9223372036854775807)"
 
 typedef struct {
   ob_store base;
@@ -32,7 +35,8 @@ typedef struct {
   ob_arena script_arena;
   ob_integers intake_read; /* the `seq` of each row read in this append; in `intake_arena` */
   ob_arena intake_arena;
-  int64_t intake_cursor; /* the last row read in this transaction */
+  int64_t intake_cursor, intake_stop; /* this transaction reads on after the one, up to the other */
+  int64_t seq_at_login;
 
   MYSQL_RES *result;
   MYSQL_STMT *puts[OB_TABLE_COUNT]; /* prepared on first use */
@@ -68,12 +72,13 @@ void ob_mariadb_migrate(ob_mariadb *self);
 
 /* queries.c */
 extern const ob_dialect ob_mariadb_dialect;
-/* Writes " IN (...)". */
-void ob_mariadb_write_list(ob_sql *sql, const int64_t *integers, size_t count);
 void ob_mariadb_write_text(ob_sql *sql, ob_text text);
 void ob_mariadb_select(ob_store *store, const ob_query *query, const ob_match *matches,
                        int64_t limit, ob_rows *rows);
 void ob_mariadb_remove(ob_store *store, const ob_query *query, const ob_match *matches);
+/* Begins a DELETE, whose WHERE is to equate a column with `listed`: each of the integers. */
+void ob_mariadb_delete_listed(ob_mariadb *self, const char *table, const char *index,
+                              const int64_t *integers, size_t count);
 /* Ends a write. It stays in the script, unless that has grown long. */
 void ob_mariadb_hold(ob_mariadb *self);
 

@@ -63,16 +63,15 @@ static const char deliveries_1[] =
     TABLE("samples", "minute BIGINT, lane BIGINT, delivered BIGINT, failed BIGINT, backlog BIGINT,"
           " PRIMARY KEY (minute, lane)");
 
-/* AUTO_INCREMENT would change the host's last insert id, and a sequence does not. No column has a
- * length, to which a host that is not in strict mode would have its text cut without a word. */
+/* AUTO_INCREMENT would change the host's last insert id. A sequence would tie the table, and so any
+ * dump of the host's, to the database's name. No column has a length, to which a host that is not
+ * in strict mode would have its text cut without a word. */
 static const char intake_1[] =
-    "CREATE SEQUENCE IF NOT EXISTS svelty_outbox_intake_order CACHE 10000 ENGINE = InnoDB;"
-
     TABLE("intake", "_id LONGTEXT DEFAULT UUID(), tenantId LONGTEXT DEFAULT 'default',"
           " eventType LONGTEXT NOT NULL, aggregateType LONGTEXT NOT NULL,"
           " aggregateId LONGTEXT NOT NULL, payload LONGTEXT NOT NULL,"
           " createdAt BIGINT DEFAULT " OB_MARIADB_NOW ", delayMs BIGINT DEFAULT 0,"
-          " seq BIGINT INVISIBLE DEFAULT NEXTVAL(svelty_outbox_intake_order) PRIMARY KEY,"
+          " seq BIGINT INVISIBLE DEFAULT " OB_MARIADB_NEXT_SEQ " PRIMARY KEY,"
           " size BIGINT AS (LENGTH(payload)) STORED INVISIBLE");
 /* clang-format on */
 

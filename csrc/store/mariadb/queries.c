@@ -16,9 +16,10 @@ void ob_mariadb_write_text(ob_sql *sql, ob_text text) {
   sql->text.count = (size_t)(out - sql->text.items);
 }
 
-void ob_mariadb_write_list(ob_sql *sql, const int64_t *integers, size_t count) {
-  for (size_t i = 0; i < count; i++) ob_sql_add(sql, "%s%" PRId64, i ? "," : " IN (", integers[i]);
-  ob_sql_add(sql, ")");
+static void write_integers(ob_sql *sql, const char *before, const int64_t *integers, size_t count,
+                           const char *after) {
+  for (size_t i = 0; i < count; i++) ob_sql_add(sql, "%s%" PRId64, i ? "," : before, integers[i]);
+  ob_sql_add(sql, "%s", after);
 }
 
 /* What no row can hold is left out: the server would refuse it, or compare a part of it. */
@@ -36,15 +37,17 @@ static void write_text_list(ob_sql *sql, const ob_text *texts, size_t count) {
 static void write_test(ob_sql *sql, const ob_condition *condition, size_t index) {
   const ob_match *match = &sql->matches[index];
   if (condition->is_text) write_text_list(sql, match->texts, match->count);
-  else if (match->integers) ob_mariadb_write_list(sql, match->integers, match->count);
+  else if (match->integers) write_integers(sql, " IN (", match->integers, match->count, ")");
   else if (match->low == match->high) ob_sql_add(sql, " = %" PRId64, match->low);
   else ob_sql_add(sql, " BETWEEN %" PRId64 " AND %" PRId64, match->low, match->high);
 }
 
 /* Tables that fill and empty all the time have statistics that mislead the optimizer. */
-static void write_hint(ob_sql *sql, const ob_query *query) {
-  ob_sql_add(sql, " FORCE INDEX (%s)", query->index ? query->index : "PRIMARY");
+static void force_index(ob_sql *sql, const char *index) {
+  ob_sql_add(sql, " FORCE INDEX (%s)", index ? index : "PRIMARY");
 }
+
+static void write_hint(ob_sql *sql, const ob_query *query) { force_index(sql, query->index); }
 
 const ob_dialect ob_mariadb_dialect = {'`', write_test, write_hint};
 
@@ -53,29 +56,32 @@ typedef struct {
   const ob_query *query;
   const ob_match *whole;
   ob_match part[OB_MOST_CONDITIONS];
+  ob_match *list; /* among those, or NULL */
   size_t done;
   bool ended;
 } parts;
 
-/* With `ranges`, a part of consecutive integers becomes a range, which is faster to read. */
-static bool next_part(parts *self, bool ranges) {
+static bool next_part(parts *self) {
   if (self->ended) return false;
   self->ended = true;
   for (size_t i = 0; self->query->where[i].column; i++) {
-    ob_match *part = &self->part[i];
-    *part = self->whole[i];
+    self->part[i] = self->whole[i];
     if (self->query->where[i].test != OB_ONE_OF) continue;
-    part->count = (size_t)ob_min((int64_t)(part->count - self->done), OB_MARIADB_LONGEST_LIST);
-    if (part->texts) part->texts += self->done;
-    else part->integers += self->done;
-    self->done += part->count;
+    ob_match *list = self->list = &self->part[i];
+    list->count = (size_t)ob_min((int64_t)(list->count - self->done), OB_MARIADB_LONGEST_LIST);
+    if (list->texts) list->texts += self->done;
+    else list->integers += self->done;
+    self->done += list->count;
     self->ended = self->done == self->whole[i].count;
-    if (!ranges || part->texts) continue;
-    int64_t first = part->integers[0], last = part->integers[part->count - 1];
-    if ((uint64_t)last - (uint64_t)first == part->count - 1)
-      *part = (ob_match)OB_BETWEEN(first, last);
   }
   return true;
+}
+
+/* Consecutive integers are faster to read as a range. */
+static void try_range(ob_match *list) {
+  int64_t first = list->integers[0], last = list->integers[list->count - 1];
+  if ((uint64_t)last - (uint64_t)first == list->count - 1)
+    *list = (ob_match)OB_BETWEEN(first, last);
 }
 
 static void read_row(ob_mariadb *self, MYSQL_ROW row, const ob_query *query, ob_rows *rows) {
@@ -94,7 +100,8 @@ void ob_mariadb_select(ob_store *store, const ob_query *query, const ob_match *m
                        int64_t limit, ob_rows *rows) {
   ob_mariadb *self = (ob_mariadb *)store;
   parts cut = {query, matches};
-  while (ob_store_ok(store) && (int64_t)rows->count < limit && next_part(&cut, true)) {
+  while (ob_store_ok(store) && (int64_t)rows->count < limit && next_part(&cut)) {
+    if (cut.list && cut.list->integers) try_range(cut.list);
     self->script.matches = cut.part;
     ob_sql_select(&self->script, query);
     ob_mariadb_add(self, " LIMIT %" PRId64 ";", limit - (int64_t)rows->count);
@@ -108,16 +115,33 @@ void ob_mariadb_hold(ob_mariadb *self) {
   if (self->script.text.count > LONG_SCRIPT) ob_mariadb_send(self);
 }
 
-/* A DELETE waits for each row that it looks at, and a range or a scan looks at more than it takes:
- * at an open append's, for one. Only this form of the statement takes a hint. */
+/* A DELETE waits for each row that it looks at, even one of an open transaction that it would not
+ * take. With an IN list it may scan the table, whatever the hint. A join looks up just the keys. */
+void ob_mariadb_delete_listed(ob_mariadb *self, const char *table, const char *index,
+                              const int64_t *integers, size_t count) {
+  ob_mariadb_add(self, "DELETE %s FROM JSON_TABLE(", table);
+  write_integers(&self->script, "'[", integers, count, "]'");
+  ob_mariadb_add(self, ", '$[*]' COLUMNS (listed BIGINT PATH '$')) list STRAIGHT_JOIN %s", table);
+  force_index(&self->script, index);
+}
+
+static void write_delete_test(ob_sql *sql, const ob_condition *condition, size_t index) {
+  if (sql->matches[index].integers) ob_sql_add(sql, " = listed");
+  else write_test(sql, condition, index);
+}
+
 void ob_mariadb_remove(ob_store *store, const ob_query *query, const ob_match *matches) {
+  static const ob_dialect deleting = {'`', write_delete_test};
   ob_mariadb *self = (ob_mariadb *)store;
   const char *table = ob_tables[query->table].name;
-  for (parts cut = {query, matches}; next_part(&cut, false);) {
+  for (parts cut = {query, matches}; next_part(&cut);) {
+    if (cut.list && cut.list->integers)
+      ob_mariadb_delete_listed(self, table, query->index, cut.list->integers, cut.list->count);
+    else ob_mariadb_add(self, "DELETE FROM %s", table);
     self->script.matches = cut.part;
-    ob_mariadb_add(self, "DELETE %s FROM %s", table, table);
-    write_hint(&self->script, query);
+    self->script.dialect = &deleting;
     ob_sql_where(&self->script, query);
+    self->script.dialect = &ob_mariadb_dialect;
     ob_mariadb_hold(self);
   }
 }
