@@ -1,2 +1,2 @@
 mariadb_LIBRARIES := libmariadb libcurl
-mariadb_PACKAGES := libmariadb-dev lua-sql-mysql openssl
+mariadb_PACKAGES := libmariadb-dev
