@@ -40,6 +40,7 @@ describe("the rock #uninstrumented", function()
   it("installs from a checkout, and exports only its entry point", function()
     run("cd outbox; " .. luarocks("make rockspec/outbox-dev-1.rockspec"))
     assert.equal("installed\n", use())
+    assert.matches("<html", run("tree/bin/outbox --db outbox.db report"))
     local symbols =
       run("nm -D --defined-only --format=just-symbols tree/lib/lua/5.4/outbox/core.so")
     assert.equal("luaopen_outbox_core\n", symbols)

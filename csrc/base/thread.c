@@ -27,8 +27,9 @@ void ob_wait_readable(int first, int second, int64_t timeout_ms) {
 }
 
 bool ob_thread_init(ob_thread *thread, void (*run)(void *owner), void *owner, ob_error *error) {
-  *thread = (ob_thread){.run = run, .owner = owner, .bell = ob_bell_open(error)};
-  return thread->bell >= 0;
+  int bell = ob_bell_open(error);
+  if (bell >= 0) *thread = (ob_thread){.run = run, .owner = owner, .bell = bell};
+  return bell >= 0;
 }
 
 static void *enter(void *argument) {
@@ -72,6 +73,6 @@ void ob_thread_unpark(ob_thread *thread) {
 void ob_thread_destroy(ob_thread *thread) {
   if (!thread->run) return;
   ob_thread_stop(thread);
-  if (thread->bell >= 0) close(thread->bell);
+  close(thread->bell);
   *thread = (ob_thread){0};
 }
