@@ -11,6 +11,7 @@ enum {
   SHUN_MS = 10000,
   LONGEST_PROBE_MS = 60000,
   MOST_CLAIMS = 1024,
+  FEW_SUBSCRIPTIONS = 16,
 };
 
 typedef struct {
@@ -28,12 +29,11 @@ static void forget_settled(exchange *self, ob_claim *claim) {
   pthread_mutex_unlock(&self->worker->lock);
 }
 
-/* Nothing that a worker did under a lease it has lost is written. A token from before its own means
- * that a server crashed, and forgot the lease along with the work that was loaded under it. */
+/* Nothing that a worker did under a lease it has lost is written. */
 static void check_lease(exchange *self, ob_claim *claim) {
   const ob_lane *lane = ob_ledger_lane(&self->ledger, claim->lane);
   if (!ob_store_ok(self->ledger.store)) return;
-  claim->exchange.ends = lane->owner != self->worker->id || lane->token < claim->token;
+  claim->exchange.ends = lane->owner != self->worker->id;
   if (!claim->exchange.ends && lane->token != claim->token) {
     forget_settled(self, claim);
     claim->token = lane->token;
@@ -222,11 +222,13 @@ static void clean_up(exchange *self, bool committed) {
 static int64_t transact(exchange *self, bool beats) {
   ob_worker *worker = self->worker;
   ob_ledger *ledger = &self->ledger;
-  ob_lane_rows busy;
+  ob_lane_rows lanes;
   ob_claim *claim;
   worker->store_now = ledger->now;
-  ob_select(worker->store, &busy, OB_LANES_BY_DUE, OB_UNLIMITED, OB_BETWEEN(0, OB_NEVER - 1));
-  ob_ledger_know_lanes(ledger, busy);
+  /* While there are few, reading the idle lanes too spares the router a round trip. */
+  int64_t due_by = worker->catalog.all.count <= FEW_SUBSCRIPTIONS ? OB_NEVER : OB_NEVER - 1;
+  ob_select(worker->store, &lanes, OB_LANES_BY_DUE, OB_UNLIMITED, OB_BETWEEN(0, due_by));
+  ob_ledger_know_lanes(ledger, lanes);
   ob_catalog_refresh(&worker->catalog, worker->store, &worker->setup->retry);
   TAILQ_FOREACH(claim, &worker->claims, link) check_lease(self, claim);
   if (!ob_store_ok(worker->store)) return OB_NEVER;

@@ -31,7 +31,14 @@ void ob_ledger_begin(ob_ledger *ledger, ob_store *store, ob_setup *setup,
   ledger->state.serial++;
 }
 
+/* For a change that other workers build on without the lock. Were a server's crash to undo it, they
+ * would never know. */
+static void make_lasting(ob_ledger *ledger) {
+  if (ledger->store->durability == OB_REDOABLE) ledger->store->durability = OB_SETTLED;
+}
+
 void ob_ledger_new_generation(ob_ledger *ledger) {
+  make_lasting(ledger);
   ledger->state.generation = ledger->state.serial;
   ledger->announce = true;
 }
@@ -82,6 +89,7 @@ const ob_lane *ob_ledger_lane(ob_ledger *ledger, int64_t key) { return find_lane
 ob_lane *ob_ledger_change_lane(ob_ledger *ledger, int64_t key) {
   ob_lane *lane = find_lane(ledger, key);
   ob_map_set_pointer(&ledger->arena, &ledger->changed_lanes, key, lane);
+  if (lane->owner && lane->token != ledger->state.serial) make_lasting(ledger);
   int64_t minute = ledger->wall / MINUTE_MS;
   if (minute == lane->minute || minute == lane->minute - 1) return lane; /* clocks differ */
   ob_sample sample = ob_lane_sample(lane);

@@ -1,24 +1,15 @@
 local helpers = require("spec.postgres.helpers")
 local outbox = require("outbox")
 local support = require("spec.support")
-local uv = require("luv")
 
 helpers.describe("a connection", function(store)
   -- Takes the lock that appends need, as a box would. Returns the connection that holds it.
   local function hold_head(place)
     local holder = store.connect(place.url)
-    local sql = "BEGIN; SELECT pg_advisory_xact_lock(1868722808, 'svelty_outbox_head'::regclass::int)"
+    local sql =
+      "BEGIN; SELECT pg_advisory_xact_lock(1868722808, 'svelty_outbox_head'::regclass::int)"
     assert(holder:execute(sql)):close()
     return holder
-  end
-
-  local function freeze(pid)
-    assert(uv.kill(pid, "sigstop"))
-    local function thaw()
-      uv.kill(pid, "sigcont")
-    end
-    support.defer(thaw)
-    return thaw
   end
 
   it("waits for a lock as long as wait_ms, and then keeps its events", function()
@@ -72,7 +63,10 @@ helpers.describe("a connection", function(store)
     local place = support.place("postgres")
     local box = helpers.with(place, "connect_timeout=2"):open({ wait_ms = 100, flush_ms = 60000 })
     local backend = helpers.backends(place)[1]
-    local thaws = { freeze(backend), freeze(tonumber(support.lines_of(data .. "/postmaster.pid")[1])) }
+    local thaws = {
+      helpers.freeze(backend),
+      helpers.freeze(tonumber(support.lines_of(data .. "/postmaster.pid")[1])),
+    }
     support.emit_many(box, 3)
     assert.equal("unavailable", select(3, box:flush()))
     for _, thaw in ipairs(thaws) do

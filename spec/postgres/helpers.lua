@@ -1,5 +1,6 @@
 -- What the specs of PostgreSQL's own share.
 local support = require("spec.support")
+local uv = require("luv")
 
 local helpers = {}
 
@@ -45,6 +46,16 @@ function helpers.own_server()
   local output = support.shell("bin/server-postgres up")
   support.setenv("OUTBOX_TEST_POSTGRES", (assert(output:match("POSTGRES=(%S+)"), output)))
   return dir .. "/postgres/data"
+end
+
+-- Stops a process of the spec's own server. Returns the function that resumes it.
+function helpers.freeze(pid)
+  assert(uv.kill(pid, "sigstop"))
+  local function thaw()
+    uv.kill(pid, "sigcont")
+  end
+  support.defer(thaw)
+  return thaw
 end
 
 helpers.INSERT = "INSERT INTO svelty_outbox_intake (eventType, aggregateType, aggregateId, payload)"

@@ -105,25 +105,21 @@ helpers.describe("the schema", function(store)
     for _, setting in ipairs({
       "client_encoding = LATIN1",
       "default_transaction_isolation = serializable",
-      "synchronous_commit = off",
     }) do
       store.query(place.url, ("ALTER DATABASE %s SET %s"):format(place.database, setting))
     end
     local box = delivers(place)
-    store.query(
-      place.url,
-      "ALTER TABLE svelty_outbox_events ADD settings text DEFAULT"
-        .. " current_setting('synchronous_commit') || ', ' || current_setting('transaction_isolation')"
-    )
-    local function settings_of(emitter)
-      local id = emitter:emit("t", "entry", 1, {})
-      assert(emitter:flush())
-      local sql = "SELECT settings FROM svelty_outbox_events WHERE id = '%s'"
-      return helpers.value(place, sql:format(id))
-    end
-    assert.equal("on, read committed", settings_of(box))
-    assert.equal("off, read committed", settings_of(place:open({ sync = "normal" })))
     assert.equal(15, helpers.value(place, "SELECT length(payload) FROM svelty_outbox_events"))
+
+    local column = "isolation text DEFAULT current_setting('transaction_isolation')"
+    store.query(place.url, "TRUNCATE svelty_outbox_events")
+    store.query(place.url, "ALTER TABLE svelty_outbox_events ADD " .. column)
+    support.emit_many(box, 1)
+    assert(box:flush())
+    assert.equal(
+      "read committed",
+      helpers.value(place, "SELECT isolation FROM svelty_outbox_events")
+    )
   end)
 
   it("works under a publication of all tables", function()

@@ -26,6 +26,7 @@ enum {
   OB_PG_LOCK_HEAD,
   OB_PG_LOCK_STATE,
   OB_PG_SKIP_SYNC,
+  OB_PG_SYNC,
   OB_PG_OVERVIEW,
   OB_PG_PATIENCE,
   OB_PG_NOTIFY,
@@ -34,8 +35,9 @@ enum {
   OB_PG_CLEAR_INTAKE,
   OB_PG_SELECTS,
   OB_PG_DELETES = OB_PG_SELECTS + OB_QUERY_COUNT,
-  OB_PG_PUTS = OB_PG_DELETES + OB_QUERY_COUNT,
-  OB_PG_STATEMENT_COUNT = OB_PG_PUTS + OB_TABLE_COUNT
+  OB_PG_PUT_ONE = OB_PG_DELETES + OB_QUERY_COUNT,
+  OB_PG_PUT_MANY = OB_PG_PUT_ONE + OB_TABLE_COUNT,
+  OB_PG_STATEMENT_COUNT = OB_PG_PUT_MANY + OB_TABLE_COUNT
 };
 
 typedef struct {
@@ -92,7 +94,7 @@ void ob_pg_bind_integer(ob_pg *self, int64_t value);
 void ob_pg_bind_text(ob_pg *self, ob_text value);
 void ob_pg_bind_integers(ob_pg *self, const int64_t *values, size_t count);
 void ob_pg_bind_texts(ob_pg *self, const ob_text *values, size_t count);
-/* One column of the records, as an array. */
+/* One column of the records: an array, unless there is just one record. */
 void ob_pg_bind_column(ob_pg *self, const ob_table *table, const ob_column *column,
                        const void *records, size_t count);
 /* Sends the records as the whole data of a binary COPY. */

@@ -64,8 +64,6 @@ static void begin(ob_store *store) {
     ob_pg_send(self, OB_PG_BEGIN_READ, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
   } else if (store->access != OB_GLANCE) {
     ob_pg_send(self, OB_PG_BEGIN_WRITE, "BEGIN");
-    if (store->durability == OB_REDOABLE)
-      ob_pg_send(self, OB_PG_SKIP_SYNC, "SET LOCAL synchronous_commit = off");
     if (store->access == OB_APPEND) ob_pg_send(self, OB_PG_LOCK_HEAD, LOCK("svelty_outbox_head"));
     else ob_pg_send(self, OB_PG_LOCK_STATE, LOCK("svelty_outbox_state"));
   }
@@ -73,10 +71,18 @@ static void begin(ob_store *store) {
   read_overview(self);
 }
 
+/* An append commits first and waits for the disk afterwards, when its locks are free and the
+ * workers are awake. Until then its spool or the intake table still has the events, and whatever is
+ * built on it follows it in the write-ahead log. The wait is a second commit, of a shared row lock:
+ * the least that the server will sync for. */
 static void commit(ob_store *store, bool announce) {
   ob_pg *self = (ob_pg *)store;
+  bool syncs = store->durability != OB_REDOABLE, syncs_later = syncs && store->access == OB_APPEND;
+  if (!syncs || syncs_later)
+    ob_pg_send(self, OB_PG_SKIP_SYNC, "SET LOCAL synchronous_commit = off");
   if (announce) ob_pg_announce(self);
   ob_pg_send(self, OB_PG_COMMIT, "COMMIT");
+  if (syncs_later) ob_pg_send(self, OB_PG_SYNC, "SELECT FROM svelty_outbox_format FOR KEY SHARE");
   ob_pg_await(self);
 }
 

@@ -124,11 +124,11 @@ void ob_pg_remove(ob_store *store, const ob_query *query, const ob_match *matche
   ob_pg_send(self, which, self->prepared[which] ? NULL : write_delete(self, query));
 }
 
-static const char *write_put(ob_pg *self, const ob_table *table) {
+static const char *write_put(ob_pg *self, const ob_table *table, bool many) {
   ob_sql sql = new_statement(self, NULL).sql;
   ob_sql_insert(&sql, table);
   for (size_t i = 0; i < table->column_count; i++)
-    ob_sql_add(&sql, "%s unnest($%zu::%s[])", i ? "," : " SELECT", i + 1,
+    ob_sql_add(&sql, many ? "%s unnest($%zu::%s[])" : "%s $%zu::%s", i ? "," : " SELECT", i + 1,
                table->columns[i].is_text ? "text" : "bigint");
   ob_sql_on_conflict(&sql, table);
   return sql.text.items;
@@ -151,8 +151,8 @@ void ob_pg_put(ob_store *store, const ob_table *table, const void *records, size
     copy(self, table, records, count);
     return;
   }
-  int which = OB_PG_PUTS + (int)table->id;
+  int which = (count > 1 ? OB_PG_PUT_MANY : OB_PG_PUT_ONE) + (int)table->id;
   for (size_t i = 0; i < table->column_count; i++)
     ob_pg_bind_column(self, table, &table->columns[i], records, count);
-  ob_pg_send(self, which, self->prepared[which] ? NULL : write_put(self, table));
+  ob_pg_send(self, which, self->prepared[which] ? NULL : write_put(self, table, count > 1));
 }

@@ -56,7 +56,9 @@ void ob_pg_bind_texts(ob_pg *self, const ob_text *values, size_t count) {
 
 void ob_pg_bind_column(ob_pg *self, const ob_table *table, const ob_column *column,
                        const void *records, size_t count) {
-  bind_array(self, records, table->record_size, column, count);
+  if (count > 1) bind_array(self, records, table->record_size, column, count);
+  else if (column->is_text) ob_pg_bind_text(self, ob_text_in(records, column));
+  else ob_pg_bind_integer(self, ob_integer_in(records, column));
 }
 
 /* In chunks, so that the server stores one while the next is written. */
