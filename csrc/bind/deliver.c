@@ -145,7 +145,7 @@ static int take(lua_State *L) {
     ticket = delivery->ticket;
     if (arena->error->code)
       ob_worker_finish(box->worker, ticket,
-                       &(ob_outcome){OB_FAILED, .error = OB_TEXT("out of memory")});
+                       &(ob_outcome){OB_UNREACHABLE, OB_TEXT("this worker is out of memory")});
   }
   ob_box_leave(box);
   if (!delivery || arena->error->code) {

@@ -138,7 +138,9 @@ function Box:close()
   self._closed = true
   local closed, message, code = self._core:close()
   self:_relay_log()
-  self._core:free()
+  if not self._luv then -- or else the loop does, once it lets go of the descriptor
+    self._core:free()
+  end
   if closed then
     return true
   end

@@ -4,6 +4,7 @@ local core = require("outbox.core")
 
 ---@class outbox.Box
 ---@field _polling? outbox.Polling
+---@field _luv? table its handles on a luv loop, until they are closed
 local Box = require("outbox.box")
 
 ---@class outbox.Polling
@@ -19,28 +20,44 @@ local function step(box)
   end
 end
 
+--- The handles are closed on the loop's next turn, since luv can crash at exit on one that was
+--- closed after its last. Until then the descriptor's number must not be given to anything else.
+---@param box outbox.Box
+---@param handles { watcher: any, timer: any }
+local function retire(box, handles)
+  if handles.timer:is_closing() then -- the host has closed all of its loop's
+    box._luv = nil
+    return
+  end
+  handles.watcher:stop()
+  handles.timer:start(0, 0, function()
+    handles.watcher:close()
+    handles.timer:close()
+    box._luv = nil
+    return box._closed and box._core:free()
+  end)
+end
+
 ---@param box outbox.Box
 ---@param uv table the luv module
 ---@return outbox.Polling
 local function poll_on_luv(box, uv)
-  local watcher, timer = assert(uv.new_poll(box:pollfd())), assert(uv.new_timer())
+  local handles = box._luv
+    or { watcher = assert(uv.new_poll(box:pollfd())), timer = uv.new_timer() }
+  local stopped = false
   local function tick()
     step(box)
-    if not timer:is_closing() then
-      timer:start(math.ceil(box:timeout() * 1000), 0, tick)
+    if not stopped then
+      handles.timer:start(math.ceil(box:timeout() * 1000), 0, tick)
     end
   end
-  watcher:start("r", tick)
-  timer:start(0, 0, tick)
-  box._worker.self_resuming = true
+  handles.watcher:start("r", tick)
+  handles.timer:start(0, 0, tick)
+  box._luv, box._worker.self_resuming = handles, true
   return {
     stop = function()
-      box._worker.self_resuming = nil
-      for _, handle in ipairs({ watcher, timer }) do
-        if not handle:is_closing() then
-          handle:close()
-        end
-      end
+      stopped, box._worker.self_resuming = true, nil
+      retire(box, handles)
     end,
   }
 end

@@ -74,6 +74,15 @@ describe("the CMS under lighttpd", function()
     site.process:wait()
     start_worker():await_output("create posts/1")
   end)
+
+  it("shows the dashboard and the metrics only after a login", function()
+    for _, path in ipairs({ "/admin/outbox", "/admin/metrics" }) do
+      assert.equal(401, (request("GET", path)))
+      local status, body = request("GET", path, nil, site.user .. ":" .. site.password .. "@")
+      assert.equal(200, status)
+      assert.matches("pending", body:lower())
+    end
+  end)
 end)
 
 local PROSODY_CONFIG = [[

@@ -155,6 +155,33 @@ for name, prelude in pairs(LOOPS) do
   end)
 end
 
+for name, prelude in pairs(LOOPS) do
+  describe("polling on " .. name, function()
+    it("can be restarted, and closed after the loop's last turn", function()
+      local place = support.place()
+      assert.equal(
+        "",
+        place
+          :start(prelude .. [[
+        local box <close> = open()
+        box:subscribe("all", "*", function(event)
+          note("seen", event.payload.n)
+          box:stop_polling()
+        end)
+        assert(box:start_polling(nil, { loop = loop }))
+        box:stop_polling()
+        assert(box:start_polling(nil, { loop = loop }))
+        box:emit("entry:create", "entry", 1, { n = 1 })
+        run()
+        assert(box:start_polling(nil, { loop = loop }))
+      ]])
+          :succeed()
+      )
+      assert.same({ "1" }, place:notes("seen"))
+    end)
+  end)
+end
+
 describe("a box in a cqueues loop", function()
   it("can be polled itself, and a handler that yields holds up no other subscription", function()
     local box, loop = support.place():open(), cqueues.new()

@@ -33,7 +33,7 @@ local INTEGER = "CAST(? AS signed) + 0 * LAST_INSERT_ID(LAST_INSERT_ID())"
 function mariadb.attach(box, adapter, about)
   local ok, message, code = server.check_database(
     about,
-    adapter.execute("SELECT DATABASE(), CAST(identity AS char) FROM svelty_outbox_state")
+    adapter.execute("SELECT concat(identity, ' ', DATABASE()) FROM svelty_outbox_state")
   )
   if not ok then
     return nil, message, code

@@ -6,15 +6,15 @@ local postgres = {}
 
 --- BEGIN would not tell: inside a transaction it only warns. But `now()` is when the transaction
 --- began, which outside of one is new for each statement.
-local CLOCKS = "SELECT CAST(now() AS text), CAST(statement_timestamp() AS text)"
+local BEGAN = "SELECT CASE now() WHEN statement_timestamp() THEN 'now' ELSE CAST(now() AS text) END"
 
 function postgres.is_open(adapter)
-  local first, message = adapter.execute(CLOCKS)
-  if not first or first[1] == first[2] then
+  local first, message = adapter.execute(BEGAN)
+  if not first or first[1] == "now" then
     return first and false, message
   end
   local second
-  second, message = adapter.execute(CLOCKS)
+  second, message = adapter.execute(BEGAN)
   return second and second[1] == first[1], message
 end
 
@@ -51,9 +51,8 @@ function postgres.attach(box, adapter, about)
   if row and tonumber(row[1]) == 0 then
     row, problem = nil, "there is no outbox on its search path"
   elseif row then
-    row, problem = adapter.execute(
-      "SELECT CAST(current_database() AS text), CAST(identity AS text) FROM svelty_outbox_state"
-    )
+    row, problem =
+      adapter.execute("SELECT concat(identity, ' ', current_database()) FROM svelty_outbox_state")
   end
   local ok, message, code = server.check_database(about, row, problem)
   if not ok then

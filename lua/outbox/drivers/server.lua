@@ -33,13 +33,13 @@ end
 
 --- Refuses a connection to any other database than the store's, a copy of it included.
 ---@param about outbox.About
----@param row? outbox.Row the name of the connection's database, and the identity of its outbox
+---@param row? outbox.Row the identity of the connection's outbox, a space, and its database's name
 ---@param problem? string why there is no row
 ---@return true? ok
 ---@return string? message
 ---@return outbox.Code? code
 function server.check_database(about, row, problem)
-  if type(row) == "table" and row[1] == about.database and row[2] == tostring(about.identity) then
+  if type(row) == "table" and row[1] == ("%d %s"):format(about.identity, about.database) then
     return true
   end
   local message = "the connection is not to the outbox's own database, %s: %s"
