@@ -77,12 +77,23 @@ static ob_text find_obstacle(ob_arena *arena, const ob_reply *self, CURLcode cod
                    self->refused, self->refusal);
 }
 
+static long final_status(CURL *easy) {
+  long status = 0;
+  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+  return status >= 200 ? status : 0;
+}
+
+bool ob_reply_lost_connection(const ob_reply *self, CURL *easy, CURLcode code) {
+  bool broke = code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR;
+  bool lost = code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM || (broke && !self->has_socket);
+  return lost && !final_status(easy);
+}
+
 /* Once there is a status, it decides, whatever became of the rest of the reply. */
 ob_outcome ob_reply_judge(ob_arena *arena, ob_reply *self, const ob_endpoint *endpoint, CURL *easy,
                           CURLcode code) {
-  long status = 0;
-  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-  if (status >= 200) return judge_status(arena, self, endpoint, easy, status);
+  long status = final_status(easy);
+  if (status) return judge_status(arena, self, endpoint, easy, status);
   ob_text obstacle = find_obstacle(arena, self, code);
   if (obstacle.size) return (ob_outcome){OB_UNREACHABLE, obstacle};
   const char *problem = code ? curl_easy_strerror(code) : "the reply had no final status";

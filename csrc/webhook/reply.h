@@ -25,6 +25,10 @@ typedef struct {
 size_t ob_reply_take_header(char *data, size_t one, size_t size, void *reply);
 size_t ob_reply_take_body(char *data, size_t one, size_t size, void *reply);
 
+/* Whether the request only met a kept connection as the receiver was retiring it. libcurl sends
+ * most of those again by itself, but not all that an HTTP/2 GOAWAY cuts off. */
+bool ob_reply_lost_connection(const ob_reply *reply, CURL *easy, CURLcode code);
+
 /* The outcome's text is in `reply` and `arena`. */
 ob_outcome ob_reply_judge(ob_arena *arena, ob_reply *reply, const ob_endpoint *endpoint, CURL *easy,
                           CURLcode code);

@@ -26,6 +26,7 @@ typedef struct request {
   CURL *easy;
   destination *destination; /* which `easy` is set up for; kept while the request is spare */
   int64_t ticket;
+  bool repeated;
   ob_error error;
   ob_arena arena;
   ob_reply reply;
@@ -177,6 +178,11 @@ static bool aim(request *self, destination *target) {
   return true;
 }
 
+static bool take_off(request *self) {
+  self->reply = (ob_reply){0};
+  return !curl_multi_add_handle(self->transport->multi, self->easy);
+}
+
 static bool launch(request *self, destination *target, const ob_delivery *delivery) {
   ob_transport *transport = self->transport;
   if (target->error.code)
@@ -184,11 +190,11 @@ static bool launch(request *self, destination *target, const ob_delivery *delive
   ob_message message = ob_message_write(&self->arena, &transport->signer, &target->endpoint,
                                         delivery, ob_system_ms());
   if (self->error.code || !aim(self, target)) return false;
-  self->reply = (ob_reply){0};
+  self->repeated = false;
   curl_easy_setopt(self->easy, CURLOPT_HTTPHEADER, message.headers);
   curl_easy_setopt(self->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)message.body.size);
   curl_easy_setopt(self->easy, CURLOPT_POSTFIELDS, message.body.data);
-  return !curl_multi_add_handle(transport->multi, self->easy) || ob_fail_memory(&self->error);
+  return take_off(self) || ob_fail_memory(&self->error);
 }
 
 static void move(request *self, requests *list) {
@@ -225,15 +231,23 @@ void ob_transport_wait(ob_transport *self, int64_t longest_ms) {
   ob_sockets_wait(&self->sockets, (int)ob_min(timeout_ms < 0 ? INT32_MAX : timeout_ms, longest_ms));
 }
 
+static void land(request *self, CURLcode code) {
+  curl_multi_remove_handle(self->transport->multi, self->easy);
+  if (!self->repeated && ob_reply_lost_connection(&self->reply, self->easy, code)) {
+    self->repeated = true;
+    if (take_off(self)) return;
+  }
+  ob_outcome outcome =
+      ob_reply_judge(&self->arena, &self->reply, &self->destination->endpoint, self->easy, code);
+  finish(self, &outcome);
+}
+
 static void collect(ob_transport *self) {
   int left;
   for (const CURLMsg *done; (done = curl_multi_info_read(self->multi, &left));) {
     request *ended = NULL;
     curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &ended);
-    ob_outcome outcome = ob_reply_judge(&ended->arena, &ended->reply, &ended->destination->endpoint,
-                                        ended->easy, done->data.result);
-    curl_multi_remove_handle(self->multi, ended->easy);
-    finish(ended, &outcome);
+    land(ended, done->data.result);
   }
 }
 

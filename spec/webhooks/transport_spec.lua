@@ -50,6 +50,15 @@ describe("the transport", function()
     assert.same({ delivered = 1, failed = 0 }, support.drain(box))
   end)
 
+  it("charges nothing when the receiver retires a kept connection under a request", function()
+    local box = receiver.open(support.place())
+    local shop = receiver.start([[
+      return request.number % 2 == 1 and 204 or function(socket) socket:close() end]])
+    assert(box:webhook("shop", { url = shop.url, concurrency = 1 }))
+    support.emit_many(box, 20)
+    assert.same({ delivered = 20, failed = 0 }, support.drain(box))
+  end)
+
   for _, protocol in ipairs({ "HTTP/1.1", "HTTP/2.0" }) do
     it("speaks " .. protocol .. " over TLS, up to the largest payload", function()
       local shop = receiver.start()
@@ -135,9 +144,8 @@ describe("the transport", function()
           repeat assert(box:step()) uv.sleep(2) until condition()
         end
         assert(box:webhook("healthy", { url = %q, tenant = "healthy", map = map }))
-        for n = 1, 20 do
-          assert(box:webhook("hanging " .. n, { url = %q, tenant = "hanging", map = map, timeout_ms = 600000 }))
-        end
+        local hanging = { url = %q, tenant = "hanging", map = map, timeout_ms = 600000 }
+        for n = 1, 20 do assert(box:webhook("hanging " .. n, hanging)) end
         emit("hanging")
         serve_until(function() return uv.fs_stat(%q).size > 0 end)
         emit("healthy")
