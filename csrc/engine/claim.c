@@ -175,14 +175,18 @@ static ob_failure *record_failure(const ob_outcome *outcome, int64_t duration_ms
 }
 
 /* A receiver may ask for as long as the cap, or the default cap if that is longer. */
+static int64_t asked_wait(const ob_retry_policy *policy, const ob_outcome *outcome) {
+  bool too_long = outcome->retry_after_ms > ob_max(policy->cap_ms, OB_DEFAULT_CAP_MS);
+  return too_long ? policy->cap_ms : outcome->retry_after_ms;
+}
+
 static int64_t wait_after(const ob_job *job, const ob_outcome *outcome) {
   const ob_retry_policy *policy = &job->definition->retry;
   if (outcome->result == OB_GONE) return 0;
   if (outcome->has_wait) return outcome->wait_ms;
-  int64_t asked = outcome->retry_after_ms, attempt = job->delivery.attempt;
-  if (asked > ob_max(policy->cap_ms, OB_DEFAULT_CAP_MS)) asked = policy->cap_ms;
+  int64_t attempt = job->delivery.attempt;
   uint64_t chance = ob_hash(job->delivery.event.id, (uint64_t)attempt);
-  return ob_max(ob_backoff_ms(policy, attempt, chance), asked);
+  return ob_max(ob_backoff_ms(policy, attempt, chance), asked_wait(policy, outcome));
 }
 
 static void set_note(ob_claim *claim, const char *lead, ob_text cause) {
@@ -204,6 +208,7 @@ static void watch_for_outage(ob_claim *claim, const ob_job *job, const ob_outcom
     claim->streak_position = position;
     if (!ob_claim_is_probing(claim)) return;
     set_note(claim, "the receiver seems to be down, and is only probed: ", outcome->error);
+    claim->asked_ms = asked_wait(&job->definition->retry, outcome);
     claim->closing = true;
   }
 }

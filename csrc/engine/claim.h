@@ -100,7 +100,8 @@ struct ob_claim {
 
   /* Outages. */
   int64_t streak, streak_position;
-  bool answering; /* its receiver replied to the last request that ended */
+  int64_t asked_ms; /* by the last probe's Retry-After */
+  bool answering;   /* its receiver replied to the last request that ended */
   bool gone, unreachable;
   char note[256];
 
@@ -110,7 +111,7 @@ struct ob_claim {
     bool closing;
     bool lost;
     bool ends; /* released or lost */
-    int64_t careful, mark, streak;
+    int64_t careful, mark, streak, asked_ms;
     bool gone;
     char note[256];
   } exchange;
