@@ -1,6 +1,6 @@
 -- Webhooks with default settings on SQLite, to a one-worker nginx on loopback. A worker in a new
 -- process finds a stored backlog, and the clock stops when the store has committed the last
--- acknowledgement. undici signs bodies of about the same size over 32 connections, and stores nothing.
+-- acknowledgement. undici signs bodies of about the same size on 32 connections, storing nothing.
 local harness = require("bench.harness")
 local outbox = require("outbox")
 local uv = require("luv")

@@ -4,8 +4,10 @@
 
 static ob_text part_of(ob_arena *arena, CURLU *parts, CURLUPart which, unsigned flags) {
   char *part = NULL;
-  if (curl_url_get(parts, which, &part, flags) == CURLUE_OUT_OF_MEMORY)
-    ob_fail_memory(arena->error);
+  CURLUcode code = curl_url_get(parts, which, &part, flags);
+  if (code == CURLUE_OUT_OF_MEMORY) ob_fail_memory(arena->error);
+  if (code == CURLUE_URLDECODE)
+    ob_fail(arena->error, OB_INVALID, "url must not hold a control character in its credentials");
   ob_text copy = ob_copy(arena, ob_text_of(part ? part : ""));
   curl_free(part);
   return copy;
@@ -28,11 +30,19 @@ static void mask_query(ob_arena *arena, const char *query, ob_bytes *shown, ob_t
   }
 }
 
+static bool is_ascii(ob_text text) {
+  for (size_t i = 0; i < text.size; i++)
+    if (text.data[i] & 0x80) return false;
+  return true;
+}
+
 static void take_apart(ob_arena *arena, CURLU *parts, ob_url *url) {
   url->user = cut(arena, parts, CURLUPART_USER, CURLU_URLDECODE);
   url->password = cut(arena, parts, CURLUPART_PASSWORD, CURLU_URLDECODE);
   url->target = part_of(arena, parts, CURLUPART_URL, 0);
   url->host = part_of(arena, parts, CURLUPART_HOST, 0);
+  if (!is_ascii(url->host)) /* whether libcurl could convert it would depend on the locale */
+    ob_fail(arena->error, OB_INVALID, "url must have its host in ASCII: use the xn-- form");
   if (url->host.data[0] == '[')
     url->host = ob_copy(arena, (ob_text){url->host.data + 1, url->host.size - 2});
 

@@ -1,7 +1,20 @@
---- For receivers: whether a request was signed with a secret, and lately.
+--- Secrets and formats as options, and for receivers, whether a request is genuine.
 local check = require("outbox.check")
 local core = require("outbox.core")
 local instant = require("outbox.instant")
+
+local signature = {}
+
+---@alias outbox.WebhookFormat "standard"|"sveltycms"
+
+signature.check_format = check.one_of("standard", "sveltycms")
+
+--- A secret that was read from a file often ends in a line break. A refusal does not show it.
+---@type outbox.Check
+function signature.check_secret(value, name)
+  local secret = check.text(check.string(value, name):match("^(.-)[\r\n]*$"), name)
+  return utf8.len(secret) and secret or error(name .. " must be UTF-8", 0)
+end
 
 --- What a request says of itself.
 ---@class outbox.Seal
@@ -52,8 +65,8 @@ local function is_signed(format, secrets, seal, body)
     if not expected then
       error("verify: " .. problem, 0)
     end
-    for signature in seal.signatures:gmatch("%S+") do
-      signed = core.equal_in_constant_time(signature, expected) or signed
+    for given in seal.signatures:gmatch("%S+") do
+      signed = core.equal_in_constant_time(given, expected) or signed
     end
   end
   return signed
@@ -78,13 +91,14 @@ end
 ---@field tolerance_ms? integer how far the request's time may be from now: 300000
 ---@field now? outbox.Instant
 
-local check_secrets = check.list(check.text)
+local check_secrets = check.list(signature.check_secret)
 local check_options = check.options({
-  format = check.one_of("standard", "sveltycms"),
+  format = signature.check_format,
   tolerance_ms = check.duration(0),
   now = instant.check,
 })
 
+--- Whether a request was signed with the secret, and lately.
 ---@param secret string|string[] any of them will do
 ---@param headers table<string, string> their names may be in any case
 ---@param body string exactly as it arrived
@@ -92,7 +106,7 @@ local check_options = check.options({
 ---@return true? genuine
 ---@return string? message
 ---@return outbox.Code? code
-return function(secret, headers, body, options)
+function signature.verify(secret, headers, body, options)
   local secrets = check_secrets(secret, "verify: secret")
   local given = check_options(options, "verify: options")
   local format = given.format or "standard"
@@ -109,3 +123,5 @@ return function(secret, headers, body, options)
   end
   return true
 end
+
+return signature

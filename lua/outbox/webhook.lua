@@ -2,11 +2,10 @@
 local check = require("outbox.check")
 local core = require("outbox.core")
 local retry = require("outbox.retry")
+local signature = require("outbox.signature")
 
 ---@class outbox.Box
 local Box = require("outbox.box")
-
----@alias outbox.WebhookFormat "standard"|"sveltycms"
 
 ---@class outbox.WebhookOptions
 ---@field url string
@@ -50,12 +49,6 @@ local function check_private(value, name)
   return utf8.len(check.text(value, name)) and value or error(name .. " must be UTF-8", 0)
 end
 
---- A secret that was read from a file often ends in a line break.
----@type outbox.Check
-local function check_secret(value, name)
-  return check_private(check.string(value, name):match("^(.-)[\r\n]*$"), name)
-end
-
 ---@type outbox.Check
 local function check_headers(value, name)
   local headers = {}
@@ -68,10 +61,10 @@ end
 local check_options = check.options({
   url = check_private,
   events = check_events,
-  secret = check.list(check_secret),
+  secret = check.list(signature.check_secret),
   tenant = check.name,
   headers = check_headers,
-  format = check.one_of("standard", "sveltycms"),
+  format = signature.check_format,
   map = check.callable,
   retry = retry.check,
   timeout_ms = check.duration(1),
@@ -89,7 +82,7 @@ local function checked(definition, options_name)
   return endpoint and definition or error(("%s.%s"):format(options_name, problem), 0)
 end
 
---- Stores a webhook, which any worker then serves. If it has a `map`, only those that registered it.
+--- Stores a webhook, which any worker then serves. With a `map`, only those that have it do.
 ---@param name string
 ---@param options outbox.WebhookOptions
 ---@return string? secret the one in use, or the first of them
@@ -137,7 +130,7 @@ local function no_such_webhook(name)
 end
 
 local check_rotate_options = check.options({
-  secret = check_secret,
+  secret = signature.check_secret,
   keep_old = check.boolean,
   drop_old = check.boolean,
 })
@@ -318,4 +311,4 @@ function Box:check_webhook(name)
   }
 end
 
-return { verify = require("outbox.verify") }
+return { verify = signature.verify }

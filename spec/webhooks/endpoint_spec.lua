@@ -121,6 +121,8 @@ describe("an endpoint", function()
       ["url must start with http"] = { url = "127.0.0.1/hunter2" },
       ["url is not valid"] = { url = shop.url .. "/hunter2\r\nX: 1" },
       ["url is not valid: "] = { url = "http://ada:hunter2@" },
+      ["url must have its host in ASCII"] = { url = "http://bücher.localhost/" },
+      ["url must not hold a control"] = { url = "http://ada:hunter2%0A@127.0.0.1/" },
       ["secret must be whsec_ followed by base64"] = { secret = "hunter2!" },
       ["secret[2] must be UTF-8"] = { secret = { receiver.SECRET, "hunter2\xff" } },
       ["headers.X-Key must not hold a line break"] = { headers = { ["X-Key"] = "hunter2\nA: 1" } },

@@ -39,7 +39,8 @@ describe("the address guard", function()
     for kind, addresses in pairs(IPV4) do
       for address, a, b, c, d in addresses:gmatch("((%d+)%.(%d+)%.(%d+)%.(%d+))") do
         local six_to_four = ("2002:%02x%02x:%02x%02x::1"):format(a, b, c, d)
-        for _, form in ipairs({ address, "::ffff:" .. address, "64:ff9b::" .. address, six_to_four }) do
+        local forms = { address, "::ffff:" .. address, "64:ff9b::" .. address, six_to_four }
+        for _, form in ipairs(forms) do
           assert.equal(kind, kind_of(form), form)
         end
       end

@@ -33,7 +33,7 @@ describe("outbox.verify", function()
 
   it("accepts the published vector, among other signatures and secrets", function()
     assert.is_true(outbox.verify(SECRET, headers(), BODY, SENT))
-    assert.is_true(outbox.verify(SECRET:sub(7), headers(), BODY, SENT))
+    assert.is_true(outbox.verify(SECRET:sub(7) .. "\n", headers(), BODY, SENT))
     assert.is_true(outbox.verify({ "whsec_b3RoZXI", SECRET }, headers(), BODY, SENT))
     local several = headers({ ["WEBHOOK-SIGNATURE"] = "v1a,abc " .. SIGNATURE .. " v1,AAAA" })
     assert.is_true(outbox.verify(SECRET, several, BODY, SENT))
