@@ -1,9 +1,20 @@
 /* Calls that only read. They return rows, which Lua shapes for users. */
 #include "bind/bind.h"
 #include "engine/census.h"
-#include "engine/history.h"
 #include "engine/search.h"
 #include "engine/subscriptions.h"
+
+static void push_history(lua_State *L, const ob_history *history) {
+  lua_createtable(L, (int)history->intervals.count, 0);
+  OB_EACH(interval, history->intervals) {
+    lua_createtable(L, 0, 4);
+    ob_lua_set_integer(L, "at", interval->at);
+    ob_lua_set_integer(L, "delivered", interval->delivered);
+    ob_lua_set_integer(L, "failed", interval->failed);
+    ob_lua_set_integer(L, "backlog", interval->backlog);
+    lua_rawseti(L, -2, interval - history->intervals.items + 1);
+  }
+}
 
 static void push_census(lua_State *L, const ob_census *census) {
   lua_newtable(L);
@@ -17,6 +28,8 @@ static void push_census(lua_State *L, const ob_census *census) {
   ob_lua_set_integer(L, "now", census->now);
   ob_lua_set_integer(L, "steady_now", census->steady_now);
   ob_lua_set_records(L, "lanes", OB_LANES, census->lanes);
+  push_history(L, &census->history);
+  lua_setfield(L, -2, "history");
   lua_newtable(L);
   OB_EACH(share, census->shares) {
     ob_lua_push_record(L, OB_SUBSCRIPTIONS, &share->subscription);
@@ -32,7 +45,9 @@ static void push_census(lua_State *L, const ob_census *census) {
 
 static int census(lua_State *L) {
   ob_text tenant = ob_lua_optional_text(L, 2);
-  ob_census result = {.by_subscription = lua_toboolean(L, 3)};
+  ob_census result = {.by_subscription = lua_toboolean(L, 3),
+                      .minutes = luaL_optinteger(L, 4, 0),
+                      .history_of = ob_lua_optional_text(L, 5)};
   ob_call call;
   ob_lua_begin_call(L, &call);
   ob_take_census(call.session, tenant, &result, &call.error);
@@ -70,29 +85,6 @@ static int search(lua_State *L) {
   ob_lua_begin_call(L, &call);
   ob_search_events(call.session, &request, &dossier, &call.error);
   if (ob_lua_end_call(&call, false)) push_dossier(L, &dossier, &request.progress);
-  return ob_lua_call_results(L, &call, 1);
-}
-
-static void push_intervals(lua_State *L, ob_intervals intervals) {
-  lua_createtable(L, (int)intervals.count, 0);
-  OB_EACH(interval, intervals) {
-    lua_createtable(L, 0, 4);
-    ob_lua_set_integer(L, "at", interval->at);
-    ob_lua_set_integer(L, "delivered", interval->delivered);
-    ob_lua_set_integer(L, "failed", interval->failed);
-    ob_lua_set_integer(L, "backlog", interval->backlog);
-    lua_rawseti(L, -2, interval - intervals.items + 1);
-  }
-}
-
-static int history(lua_State *L) {
-  int64_t minutes = luaL_checkinteger(L, 2);
-  ob_text name = ob_lua_optional_text(L, 3);
-  ob_intervals intervals;
-  ob_call call;
-  ob_lua_begin_call(L, &call);
-  ob_read_history(call.session, minutes, name, &intervals, &call.error);
-  if (ob_lua_end_call(&call, false)) push_intervals(L, intervals);
   return ob_lua_call_results(L, &call, 1);
 }
 
@@ -157,13 +149,8 @@ static int about(lua_State *L) {
 
 void ob_lua_add_looking(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"census", census},
-      {"search", search},
-      {"history", history},
-      {"spools", spools},
-      {"subscription", subscription},
-      {"about", about},
-      {NULL, NULL},
+      {"census", census}, {"search", search}, {"spools", spools}, {"subscription", subscription},
+      {"about", about},   {NULL, NULL},
   };
   luaL_setfuncs(L, methods, 0);
 }

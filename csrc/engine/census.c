@@ -1,7 +1,6 @@
 #include "engine/census.h"
 
 #include "engine/append.h"
-#include "engine/history.h"
 #include "engine/ledger.h"
 #include "engine/sweep.h"
 
@@ -79,8 +78,9 @@ static int64_t count_unrouted(count *self, ob_events events) {
     if (self->tenant.size && !ob_text_equal(event->tenant, self->tenant)) continue;
     counted++;
     note_oldest(&self->census->oldest_at, event->created_at);
-    if (!self->census->shares.count) continue;
+    if (!self->census->by_subscription) continue;
     ob_definitions takers = ob_catalog_match(self->session.catalog, event);
+    ob_history_add_unrouted(&self->census->history, event, takers);
     OB_EACH(taker, takers) {
       ob_share *share = ob_map_get(&self->shares, (*taker)->row.id).pointer;
       if (!share) continue;
@@ -174,6 +174,7 @@ bool ob_take_census(ob_session session, ob_text tenant, ob_census *census, ob_er
   census->now = ob_clock_now(&session.setup->clock);
   census->steady_now = ob_steady_now(session.store, session.setup);
   if (census->by_subscription) list_shares(&self);
+  census->history = ob_history_begin(session, census->now, census->minutes, census->history_of);
   count_routed(&self);
   count_log(&self);
   count_intake(&self);
@@ -181,6 +182,7 @@ bool ob_take_census(ob_session session, ob_text tenant, ob_census *census, ob_er
   OB_EACH(file, files) {
     if (!file->foreign) census->buffered += count_spool(&self, file).events;
   }
+  ob_history_finish(&census->history, census->lanes);
   return ob_store_end(session.store, false, error);
 }
 

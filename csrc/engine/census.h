@@ -1,7 +1,7 @@
 /* Counting. Its cost follows the backlog, and not the retained history. */
 #pragma once
 
-#include "engine/session.h"
+#include "engine/history.h"
 
 typedef struct {
   ob_subscription subscription;
@@ -10,9 +10,12 @@ typedef struct {
   double rate;                        /* deliveries a second, over this minute and the one before */
 } ob_share;
 
-/* In the session's arena. It starts zeroed, but for `by_subscription`. */
+/* In the session's arena. It starts zeroed, but for its first three fields. */
 typedef struct {
-  bool by_subscription;               /* whether to fill in `shares`, `lanes` and `oldest_at` */
+  bool by_subscription; /* whether to fill in `shares`, `lanes` and `oldest_at` */
+  int64_t minutes;      /* of history, which needs `by_subscription` */
+  ob_text history_of;   /* a subscription, or empty for all */
+
   int64_t pending, delivered, failed; /* events */
   int64_t buffered, intake;           /* of the pending ones, those that are not in the log yet */
   int64_t oldest_at;                  /* of the pending ones, or 0 */
@@ -20,6 +23,7 @@ typedef struct {
   int64_t now, steady_now; /* this machine's wall clock, and the store's steady one */
   OB_LIST(ob_share) shares;
   ob_lane_rows lanes;
+  ob_history history;
 } ob_census;
 
 /* Counts every pending event, or those of one tenant, wherever they are. Only `pending` is right

@@ -9,12 +9,23 @@ typedef struct {
   int64_t backlog; /* deliveries, at its end */
 } ob_interval;
 
-typedef OB_LIST(ob_interval) ob_intervals;
+/* A history that is being put together, in one transaction and in the session's arena. Until it is
+ * finished, an interval's `backlog` is only the change from the one before. */
+typedef struct {
+  ob_session session;
+  const ob_definition *only;
+  int64_t first_minute;
+  OB_LIST(ob_interval) intervals;
+  ob_map backlogs; /* by lane, as of its latest sample */
+} ob_history;
 
-/* The last `minutes` minutes, the present one included, of one subscription or, for an empty name,
- * of all. They are in the session's arena. */
-bool ob_read_history(ob_session session, int64_t minutes, ob_text subscription,
-                     ob_intervals *intervals, ob_error *error);
+/* The last `minutes` minutes up to `now`, of one subscription or, for an empty name, of all. */
+ob_history ob_history_begin(ob_session session, int64_t now, int64_t minutes, ob_text subscription);
+
+/* Adds an event that no sample counts yet. While no worker runs, that is the whole backlog. */
+void ob_history_add_unrouted(ob_history *history, const ob_event *event, ob_definitions takers);
+
+void ob_history_finish(ob_history *history, ob_lane_rows lanes);
 
 typedef void ob_sample_visitor(void *context, const ob_sample *sample);
 

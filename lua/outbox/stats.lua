@@ -52,6 +52,12 @@ end
 ---@field note? string why it is not moving
 ---@field state outbox.State
 
+---@class outbox.Interval one minute
+---@field at integer when it began
+---@field delivered integer
+---@field failed integer attempts
+---@field backlog integer pending deliveries, at its end
+
 ---@class outbox.Stats
 ---@field pending integer events, as `pending_count` counts them
 ---@field delivered integer retained ones
@@ -62,6 +68,7 @@ end
 ---@field oldest_pending_at? integer
 ---@field now integer
 ---@field subscriptions outbox.SubscriptionStats[] by name
+---@field history? outbox.Interval[] the oldest first; the last is not over yet
 
 ---@param time integer
 ---@return integer?
@@ -119,11 +126,20 @@ local function judge(entry, now)
     or "ok"
 end
 
+local check_options = check.options({
+  history = check.options({ minutes = check.integer(1, 24 * 60), subscription = check.name }),
+})
+
+--- With `history`, it adds the last 60 minutes or as many as asked for, from the same snapshot.
+---@param options? { history?: { minutes?: integer, subscription?: string } }
 ---@return outbox.Stats? stats
 ---@return string? message
 ---@return outbox.Code? code
-function Box:stats()
-  local census, message, code = self._core:census(nil, true)
+function Box:stats(options)
+  local history = check_options(options, "stats: options").history
+  local minutes = history and (history.minutes or 60)
+  local census, message, code =
+    self._core:census(nil, true, minutes, history and history.subscription)
   if not census then
     return nil, message, code
   end
@@ -151,6 +167,7 @@ function Box:stats()
     oldest_pending_at = unless_zero(census.oldest_at),
     now = census.now,
     subscriptions = subscriptions,
+    history = history and census.history,
   }
 end
 

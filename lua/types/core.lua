@@ -188,12 +188,15 @@ function Box:forward(ticket, json) end
 ---@field now integer
 ---@field steady_now integer
 ---@field lanes table[]
+---@field history outbox.Interval[]
 ---@field subscriptions table[] with `backlog`, `dead`, `oldest_at` and `rate` besides
 
 ---@param tenant? string
 ---@param by_subscription boolean
+---@param minutes? integer of history
+---@param history_of? string a subscription
 ---@return outbox.core.Census?, string?, outbox.Code?
-function Box:census(tenant, by_subscription) end
+function Box:census(tenant, by_subscription, minutes, history_of) end
 
 ---@class outbox.core.Dossier
 ---@field cursor integer
@@ -219,12 +222,6 @@ function Box:census(tenant, by_subscription) end
 ---@param paging outbox.core.Paging
 ---@return outbox.core.Dossier?, string?, outbox.Code?
 function Box:search(filter, paging) end
-
---- Totals for each of the last minutes, the oldest first.
----@param minutes integer
----@param subscription? string
----@return outbox.Interval[]?, string?, outbox.Code?
-function Box:history(minutes, subscription) end
 
 ---@return outbox.SpoolReport[]?, string?, outbox.Code?
 function Box:spools() end

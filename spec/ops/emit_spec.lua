@@ -103,7 +103,9 @@ describe("outbox emit", function()
       { line(1, ',"tenant":""'), "tenant must not be empty" },
       { line('"caf\xe9"'), "not valid JSON: at byte 80, a NUL or invalid UTF-8" },
       { line(1) .. line(2), "trailing garbage" },
-      { '"text"', "each line must be one JSON object" },
+      { '"text"', "each line must be one whole JSON object" },
+      { "[\n" .. line(1) .. "\n]", "each line must be one whole JSON object" },
+      { line(1) .. "\r" .. line(2), "ended by LF or CRLF" },
       { line('"' .. ("x"):rep(4 << 20) .. '"'), "it is larger than 4 MiB" },
     }
     for _, case in ipairs(cases) do

@@ -11,6 +11,7 @@ local uv = require("luv")
 local LONGEST_LINE = 5 << 20 -- the largest payload, and room for the rest
 local CHUNK = 1 << 16
 local MOST_ERRORS_KEPT = 1000
+local FORM = "each line must be one whole JSON object in UTF-8, ended by LF or CRLF"
 
 --- Iterates over lines. Unlike `io.lines`, it does not fill the memory with one that never ends.
 ---@param descriptor integer
@@ -82,7 +83,8 @@ local function parse(read, part, line)
     return result
   end
   local line_parsed, problem = pcall(outbox.json, line)
-  error("not valid JSON: " .. tostring(line_parsed and result or problem):match("JSON: (.*)"), 0)
+  local cause = tostring(line_parsed and result or problem):match("JSON: (.-)%.?$")
+  error(("not valid JSON: %s (%s)"):format(cause, FORM), 0)
 end
 
 --- The line's members by name. The payload stays text, so that it is stored exactly as it is.
@@ -101,7 +103,7 @@ local function read_members(line)
   end
   local members = parse(outbox.decode, envelope, line)
   if not line:find("^%s*{") then
-    error("each line must be one JSON object", 0)
+    error(FORM, 0)
   elseif repeated then
     error(("the field %s is given twice"):format(display.brief(repeated, 40)), 0)
   end

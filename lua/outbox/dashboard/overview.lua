@@ -81,17 +81,16 @@ end
 ---@param subscription? string
 ---@return outbox.Overview?, string?, outbox.Code?
 function overview.gather(box, range, subscription)
-  local facts = { range = RANGES[range] and range or "1h", subscription = subscription }
-  local message, code
-  facts.history, message, code =
-    box:history({ minutes = RANGES[facts.range].minutes, subscription = subscription })
-  if facts.history then
-    facts.failures, message, code = latest_failures(box, subscription)
+  range = RANGES[range] and range or "1h"
+  local stats, message, code =
+    box:stats({ history = { minutes = RANGES[range].minutes, subscription = subscription } })
+  if not stats then
+    return nil, message, code
   end
-  if facts.failures then
-    facts.stats, message, code = box:stats()
-  end
-  return facts.stats and facts, message, code
+  local facts = { stats = stats, range = range, subscription = subscription }
+  facts.history, stats.history = stats.history, nil
+  facts.failures, message, code = latest_failures(box, subscription)
+  return facts.failures and facts, message, code
 end
 
 ---@param facts outbox.Overview
