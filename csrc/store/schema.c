@@ -104,6 +104,7 @@ const ob_table ob_tables[] = {
 #define ONE_TEXT_OF(name)                                                                          \
   { .column = #name, .test = OB_ONE_OF, .is_text = true }
 #define HEADERS OB_EVENTS, .without_last_column = true
+#define LABELS HEADERS, .width = 8 /* as far as `size`: all that routing needs */
 #define INDEX(name) .index = "svelty_outbox_" #name
 
 const ob_query ob_queries[] = {
@@ -113,6 +114,7 @@ const ob_query ob_queries[] = {
     QUERY(OB_HEADERS_BACKWARD, HEADERS, WHERE(WITHIN(position)), ORDER("position"),
           .descending = true),
     QUERY(OB_HEADERS_BY_ID, HEADERS, WHERE(ONE_TEXT_OF(id)), INDEX(events_by_id)),
+    QUERY(OB_LABELS_FORWARD, LABELS, WHERE(WITHIN(position)), ORDER("position")),
 
     QUERY(OB_SUBSCRIPTIONS_BY_ID, OB_SUBSCRIPTIONS, WHERE(WITHIN(id)), ORDER("id")),
     QUERY(OB_SUBSCRIPTIONS_BY_NAME, OB_SUBSCRIPTIONS, WHERE(ONE_TEXT_OF(name)),

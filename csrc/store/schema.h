@@ -63,6 +63,7 @@ typedef enum {
   OB_HEADERS_FORWARD,
   OB_HEADERS_BACKWARD,
   OB_HEADERS_BY_ID,
+  OB_LABELS_FORWARD,
   OB_SUBSCRIPTIONS_BY_ID,
   OB_SUBSCRIPTIONS_BY_NAME,
   OB_LANES_BY_KEY,
@@ -92,6 +93,7 @@ typedef struct {
   const char *order[OB_MOST_ORDER_COLUMNS + 1]; /* ends at NULL; starts with any OB_ONE_OF column */
   bool descending;
   bool without_last_column; /* which is left zeroed: it is the payload */
+  size_t width;             /* if not 0, a store need read only so many leading columns */
   const char *index;        /* the one that serves it, or NULL for the primary key */
 } ob_query;
 
@@ -100,6 +102,7 @@ extern const ob_query ob_queries[OB_QUERY_COUNT];
 
 /* How many leading columns the query reads. */
 static inline size_t ob_query_width(const ob_query *query) {
+  if (query->width) return query->width;
   return ob_tables[query->table].column_count - query->without_last_column;
 }
 

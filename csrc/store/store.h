@@ -115,7 +115,8 @@ struct ob_driver {
 
   /* Begins as `access` and `durability` say, and fills in `overview`. */
   void (*begin)(ob_store *store);
-  /* With `announce`, workers that watch are woken once it is committed. */
+  /* As durable as `durability` says by then, since the ledger may have raised it to OB_SETTLED.
+   * With `announce`, workers that watch are woken once it is committed. */
   void (*commit)(ob_store *store, bool announce);
   /* Called despite an error, and perhaps with no transaction open. */
   void (*rollback)(ob_store *store);

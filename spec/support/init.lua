@@ -68,6 +68,15 @@ end
 
 support.sleep = uv.sleep
 
+function support.free_port()
+  local socket = uv.new_tcp()
+  assert(socket:bind("127.0.0.1", 0))
+  local port = socket:getsockname().port
+  socket:close()
+  uv.run("nowait")
+  return port
+end
+
 -- Polls until `condition` returns something, and returns that. The limit only ends a hang.
 function support.wait_for(what, condition, limit_ms)
   local deadline = uv.hrtime() + (limit_ms or 60000) * 1e6
