@@ -1,6 +1,6 @@
 -- The outbox with its default settings on MariaDB, beside Connector/C's own bulk insert of the same
--- rows into the same table, with its index. Both wait for the disk at each commit. Only the outbox's
--- side builds and encodes payloads. Each run has a new database.
+-- rows into the same table, with its index. Both wait for the disk at each commit. Only the
+-- outbox's side builds and encodes payloads. Each run has a new database.
 local harness = require("bench.harness")
 local outbox = require("outbox")
 local scaling = require("bench.scaling")

@@ -109,7 +109,8 @@ mariadb.describe("the intake table", function()
     function()
       local place = mariadb.place()
       local insert = "INSERT INTO svelty_outbox_intake"
-        .. " (tenantId, eventType, aggregateType, aggregateId, payload) VALUES (%s, 't', 'a', '1', %s)"
+        .. " (tenantId, eventType, aggregateType, aggregateId, payload)"
+        .. " VALUES (%s, 't', 'a', '1', %s)"
       assert(place:open():close())
       local host = place.connect()
       host("SET sql_mode = ''")

@@ -152,20 +152,28 @@ static void set_up_session(ob_mariadb *self) {
                  " idle_transaction_timeout = %d, idle_readonly_transaction_timeout = 0,"
                  " idle_write_transaction_timeout = 0, net_read_timeout = %d,"
                  " net_write_timeout = %d;"
-                 "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE;"
-                 "SELECT @@max_allowed_packet, DATABASE(), " OB_MARIADB_NEXT_SEQ ";",
+                 "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE;",
                  wait_seconds, wait_seconds, STALL_SECONDS, STALL_SECONDS, STALL_SECONDS);
+}
+
+static void ask_about_server(ob_mariadb *self) {
+  enum { PACKET, DATABASE, SEQ, SYNCS };
+  ob_mariadb_add(self, "SELECT @@max_allowed_packet, DATABASE(), " OB_MARIADB_NEXT_SEQ
+                       ", @@innodb_flush_log_at_trx_commit IN (1, 3);");
   ob_mariadb_send(self);
-  for (MYSQL_ROW row; (row = ob_mariadb_next_row(self));) {
-    self->packet_bytes = (size_t)ob_mariadb_integer(row, 0);
-    self->base.database = ob_copy(&self->kept, ob_mariadb_text(self, row, 1)).data;
-    self->seq_at_login = ob_mariadb_integer(row, 2);
-  }
+  MYSQL_ROW row = ob_mariadb_next_row(self);
+  if (!row) return;
+  self->packet_bytes = (size_t)ob_mariadb_integer(row, PACKET);
+  self->base.database = ob_copy(&self->kept, ob_mariadb_text(self, row, DATABASE)).data;
+  self->seq_at_login = ob_mariadb_integer(row, SEQ);
   if (self->packet_bytes < OB_MARIADB_SMALLEST_PACKET)
-    ob_fail(
-        &self->base.error, OB_INVALID,
-        "%s: max_allowed_packet is %zu, too small for the largest event: raise it to 5M or more",
-        self->address.label, self->packet_bytes);
+    ob_fail(&self->base.error, OB_INVALID,
+            "%s: max_allowed_packet is %zu, too small for the largest event: raise it to 5M",
+            self->address.label, self->packet_bytes);
+  if (!ob_mariadb_integer(row, SYNCS))
+    ob_fail(&self->base.warning, OB_IO,
+            "%s: innodb_flush_log_at_trx_commit is not 1, so a crash may lose flushed events",
+            self->address.label);
 }
 
 void ob_mariadb_open(ob_mariadb *self) {
@@ -173,8 +181,10 @@ void ob_mariadb_open(ob_mariadb *self) {
   pthread_once(&once, start_library);
   self->kept.error = self->script_arena.error = self->intake_arena.error = &self->base.error;
   ob_mariadb_forget_script(self);
-  if (ob_mariadb_parse_url(&self->kept, self->base.options.url, &self->address) && log_in(self))
-    set_up_session(self);
+  if (!ob_mariadb_parse_url(&self->kept, self->base.options.url, &self->address) || !log_in(self))
+    return;
+  set_up_session(self);
+  ask_about_server(self);
 }
 
 /* The library cannot let go of a connection without a goodbye, so that is said to /dev/null.

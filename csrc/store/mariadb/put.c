@@ -70,6 +70,7 @@ static MYSQL_BIND bind_integers(ob_arena *arena, const ob_table *table, const ob
   return (MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONGLONG, .buffer = values};
 }
 
+/* As blobs, which the server checks once as it stores them. Strings get another pass before. */
 static MYSQL_BIND bind_texts(ob_arena *arena, const ob_table *table, const ob_column *column,
                              const void *records, size_t count) {
   const char **values = ob_alloc(arena, count * sizeof *values);
@@ -79,7 +80,7 @@ static MYSQL_BIND bind_texts(ob_arena *arena, const ob_table *table, const ob_co
     values[i] = text.size ? text.data : "";
     sizes[i] = text.size;
   }
-  return (MYSQL_BIND){.buffer_type = MYSQL_TYPE_STRING, .buffer = values, .length = sizes};
+  return (MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONG_BLOB, .buffer = values, .length = sizes};
 }
 
 static void put_packet(ob_mariadb *self, const ob_table *table, const void *records, size_t count) {

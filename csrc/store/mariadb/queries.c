@@ -64,7 +64,7 @@ typedef struct {
 static bool next_part(parts *self) {
   if (self->ended) return false;
   self->ended = true;
-  for (size_t i = 0; self->query->where[i].column; i++) {
+  for (size_t i = 0; i < OB_MOST_CONDITIONS && self->query->where[i].column; i++) {
     self->part[i] = self->whole[i];
     if (self->query->where[i].test != OB_ONE_OF) continue;
     ob_match *list = self->list = &self->part[i];
