@@ -8,6 +8,18 @@
 
 #include "base/numbers.h"
 
+/* AddressSanitizer is told which bytes of a chunk are given out, and gets a gap after each run. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = 8 };
+#define FORBID(start, size) ASAN_POISON_MEMORY_REGION(start, size)
+#define ALLOW(start, size) ASAN_UNPOISON_MEMORY_REGION(start, size)
+#else
+enum { GAP = 0 };
+#define FORBID(start, size) (void)0
+#define ALLOW(start, size) (void)0
+#endif
+
 enum { FIRST_CHUNK = 8 << 10, LARGEST_ORDINARY_CHUNK = 512 << 10, SPARE_BYTES = 4 << 20 };
 
 struct ob_chunk {
@@ -15,6 +27,11 @@ struct ob_chunk {
   size_t size, offset;
   alignas(max_align_t) char bytes[];
 };
+
+static void empty_from(ob_chunk *chunk, size_t offset) {
+  chunk->offset = offset;
+  FORBID(chunk->bytes + offset, chunk->size - offset);
+}
 
 static ob_chunk *find_chunk(ob_arena *arena, size_t size) {
   for (ob_chunk **link = &arena->spare; *link; link = &(*link)->next) {
@@ -27,25 +44,28 @@ static ob_chunk *find_chunk(ob_arena *arena, size_t size) {
   if (ordinary > LARGEST_ORDINARY_CHUNK) ordinary = LARGEST_ORDINARY_CHUNK;
   if (size < ordinary) size = ordinary;
   ob_chunk *chunk = malloc(sizeof *chunk + size);
-  if (chunk) chunk->size = size;
+  if (!chunk) return NULL;
+  chunk->size = size;
+  empty_from(chunk, 0);
   return chunk;
 }
 
 void *ob_alloc(ob_arena *arena, size_t size) {
-  size = (size + alignof(int64_t) - 1) & ~(alignof(int64_t) - 1);
+  size_t room = (size + GAP + alignof(int64_t) - 1) & ~(alignof(int64_t) - 1);
   ob_chunk *chunk = arena->used;
-  if (!chunk || chunk->size - chunk->offset < size) {
-    chunk = find_chunk(arena, size);
+  if (!chunk || chunk->size - chunk->offset < room) {
+    chunk = find_chunk(arena, room);
     if (!chunk) {
       ob_fail_memory(arena->error);
       return NULL;
     }
-    chunk->offset = 0;
     chunk->next = arena->used;
     arena->used = chunk;
   }
-  chunk->offset += size;
-  return chunk->bytes + chunk->offset - size;
+  char *start = chunk->bytes + chunk->offset;
+  chunk->offset += room;
+  ALLOW(start, size);
+  return start;
 }
 
 ob_text ob_copy(ob_arena *arena, ob_text text) {
@@ -65,8 +85,9 @@ void ob_arena_rewind(ob_arena *arena, ob_arena_mark mark) {
     arena->used = chunk->next;
     chunk->next = arena->spare;
     arena->spare = chunk;
+    empty_from(chunk, 0);
   }
-  if (mark.chunk) mark.chunk->offset = mark.offset;
+  if (mark.chunk) empty_from(mark.chunk, mark.offset);
 }
 
 static void free_all_but(ob_arena *arena, size_t room) {
