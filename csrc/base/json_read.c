@@ -9,6 +9,7 @@
 typedef struct {
   ob_arena *arena;
   ob_text text;
+  bool keeps_tokens; /* a check needs none, and they can be twelve times the text's size */
   OB_LIST(ob_json) tokens;
   size_t open[OB_JSON_DEEPEST]; /* the token of each container that is not closed yet */
   int depth, deepest;
@@ -33,6 +34,7 @@ static void *reallocate(void *context, void *old, size_t size) {
 static void release(void *context, void *block) { (void)context, (void)block; }
 
 static int add(reader *self, ob_json token) {
+  if (!self->keeps_tokens) return true;
   if (!ob_reserve(self->arena, &self->tokens, 1)) return false;
   if (self->depth) self->tokens.items[self->open[self->depth - 1]].count++;
   self->tokens.items[self->tokens.count++] = token;
@@ -67,7 +69,9 @@ static int on_number(void *context, const char *digits, size_t size) {
 
   locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host's may want a decimal comma */
   if (!plain) return ob_fail_memory(self->arena->error);
+  ob_arena_mark mark = ob_arena_here(self->arena);
   double number = strtod_l(ob_copy(self->arena, text).data, NULL, plain);
+  ob_arena_rewind(self->arena, mark);
   freelocale(plain);
   if (isinf(number)) return ob_fail(self->arena->error, OB_INVALID, "a number is out of range");
   return add(self, (ob_json){.kind = OB_JSON_FLOAT, .number = number});
@@ -77,7 +81,7 @@ static int on_string(void *context, const unsigned char *bytes, size_t size) {
   reader *self = context;
   ob_text string = {(const char *)bytes, size};
   bool unescaped_by_yajl = (uintptr_t)bytes - (uintptr_t)self->text.data >= self->text.size;
-  if (unescaped_by_yajl) string = ob_copy(self->arena, string);
+  if (unescaped_by_yajl && self->keeps_tokens) string = ob_copy(self->arena, string);
   return add(self, (ob_json){.kind = OB_JSON_STRING, .string = string});
 }
 
@@ -98,6 +102,7 @@ static int on_array(void *self) { return open_container(self, OB_JSON_ARRAY); }
 static int on_close(void *context) {
   reader *self = context;
   size_t index = self->open[--self->depth];
+  if (!self->keeps_tokens) return true;
   ob_json *container = &self->tokens.items[index];
   container->span = self->tokens.count - index;
   if (container->kind == OB_JSON_OBJECT) container->count /= 2;
@@ -128,19 +133,20 @@ static bool run_yajl(reader *self) {
                  (int)strcspn(reason, "\n"), reason);
 }
 
-static bool read_tokens(reader *self, ob_arena *arena, ob_text text) {
+static bool read_tokens(reader *self, ob_arena *arena, ob_text text, bool keeps_tokens) {
+  self->keeps_tokens = keeps_tokens;
   self->arena = arena;
   self->text = text;
   self->depth = self->deepest = 0;
   memset(&self->tokens, 0, sizeof self->tokens);
-  if (!ob_reserve(arena, &self->tokens, 64)) return false;
+  if (keeps_tokens && !ob_reserve(arena, &self->tokens, 64)) return false;
   if (setjmp(self->out_of_memory)) return false;
   return run_yajl(self);
 }
 
 const ob_json *ob_json_parse(ob_arena *arena, ob_text text) {
   reader self;
-  return read_tokens(&self, arena, text) ? self.tokens.items : NULL;
+  return read_tokens(&self, arena, text, true) ? self.tokens.items : NULL;
 }
 
 /* 1 or 2 if an escape of the first or second half of a surrogate pair starts here, else 0. */
@@ -179,7 +185,7 @@ static bool check_bytes(ob_text text, ob_error *error) {
 int ob_json_check(ob_arena *arena, ob_text text) {
   reader self;
   ob_arena_mark mark = ob_arena_here(arena);
-  bool valid = check_bytes(text, arena->error) && read_tokens(&self, arena, text) &&
+  bool valid = check_bytes(text, arena->error) && read_tokens(&self, arena, text, false) &&
                check_strictly(text, arena->error);
   ob_arena_rewind(arena, mark);
   return valid ? self.deepest : -1;
