@@ -1,21 +1,28 @@
 #include "engine/definition.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 
 enum { DEFAULT_ATTEMPTS = 5, DEFAULT_TIMEOUT_MS = 300000 };
+
+/* Any program may have changed what is stored, so no number is taken on trust. */
+static int64_t bounded(int64_t number, int64_t least) {
+  return ob_clamp(number, least, OB_NEVER / 4);
+}
 
 ob_retry_policy ob_read_retry(const ob_json *object, ob_arena *arena) {
   const ob_json *jitter = ob_json_member(object, "jitter", OB_JSON_FLOAT);
   const ob_json *waits = ob_json_member(object, "schedule_ms", OB_JSON_ARRAY);
   ob_integers schedule = {0};
   OB_JSON_EACH(wait, waits) {
-    if (wait->kind == OB_JSON_INTEGER) ob_push(arena, &schedule, wait->integer);
+    if (wait->kind == OB_JSON_INTEGER) ob_push(arena, &schedule, bounded(wait->integer, 0));
   }
   return (ob_retry_policy){
       .attempts = ob_json_integer(object, "attempts", DEFAULT_ATTEMPTS),
-      .base_ms = ob_json_integer(object, "base_ms", OB_DEFAULT_BASE_MS),
-      .cap_ms = ob_json_integer(object, "cap_ms", OB_DEFAULT_CAP_MS),
-      .jitter = jitter ? jitter->number : 0,
+      .base_ms = bounded(ob_json_integer(object, "base_ms", OB_DEFAULT_BASE_MS), 0),
+      .cap_ms = bounded(ob_json_integer(object, "cap_ms", OB_DEFAULT_CAP_MS), 0),
+      .jitter = jitter ? fmin(fmax(jitter->number, 0), 1) : 0,
       .schedule_ms = schedule.items,
       .schedule_size = schedule.count,
   };
@@ -54,8 +61,8 @@ ob_definition *ob_definition_new(const ob_subscription *row, const ob_retry_poli
       .retry = policy,
       .ordered = ob_json_boolean(root, "ordered", true),
       .wanted_lanes = ob_clamp(ob_json_integer(root, "lanes", 1), 1, OB_MOST_LANES),
-      .timeout_ms = ob_json_integer(root, "timeout_ms", DEFAULT_TIMEOUT_MS),
-      .concurrency = ob_max(ob_json_integer(root, "concurrency", 1), 1),
+      .timeout_ms = bounded(ob_json_integer(root, "timeout_ms", DEFAULT_TIMEOUT_MS), 1),
+      .concurrency = ob_clamp(ob_json_integer(root, "concurrency", 1), 1, INT16_MAX),
   };
   char *cursor = (char *)(self->patterns + patterns->count);
   self->retry.schedule_ms = (const int64_t *)ob_text_place(&cursor, schedule).data;

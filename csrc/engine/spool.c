@@ -275,6 +275,15 @@ static int64_t read_frame(const ob_spool *spool, int64_t present, int64_t writte
   return aligned((int64_t)size);
 }
 
+/* How far on the next whole record may be. A damaged header can claim terabytes, so what cannot
+ * hold one is passed at once: earlier laps, and the part of the ring that the file lacks. */
+static int64_t pass_damage(const ob_spool *spool, int64_t present, int64_t written,
+                           int64_t offset) {
+  int64_t at = offset % spool->capacity, left = written - offset;
+  if (left > spool->capacity) return left - spool->capacity;
+  return at < present ? 8 : ob_min(spool->capacity - at, left);
+}
+
 ob_spool_batch ob_spool_read(ob_spool *spool, int64_t offset, ob_arena *arena) {
   ob_spool_batch batch = {.end = offset};
   int64_t written = ob_spool_written(spool);
@@ -288,7 +297,7 @@ ob_spool_batch ob_spool_read(ob_spool *spool, int64_t offset, ob_arena *arena) {
   while (batch.end < written && batch.events.count < BATCH_EVENTS &&
          batch.end - offset < BATCH_BYTES) {
     int64_t step = read_frame(spool, present, written, arena, &batch);
-    if (!step) batch.damaged += step = 8; /* search for the next record that is whole */
+    if (!step) batch.damaged += step = pass_damage(spool, present, written, batch.end);
     batch.end = ob_min(batch.end + step, written);
   }
   return batch;
