@@ -1,0 +1,82 @@
+-- The host's own table of things, and the view, on each kind of store.
+local connections = require("spec.hosts.connections")
+
+local DIALECTS = {
+  sqlite = { key = "INTEGER PRIMARY KEY", last_id = "SELECT last_insert_rowid()" },
+  postgres = { key = "serial PRIMARY KEY", last_id = "SELECT lastval()" },
+  mariadb = { key = "int AUTO_INCREMENT PRIMARY KEY", last_id = "SELECT last_insert_id()" },
+}
+
+local function connect(store, url)
+  local connection = connections.luasql(store, url)
+  return setmetatable(connection, {
+    __close = function()
+      connection.raw:close()
+    end,
+  })
+end
+
+local function each_row(store, url, query, visit)
+  local connection <close> = connect(store, url)
+  local cursor, row = assert(connection.raw:execute(query)), {}
+  while cursor:fetch(row, "n") do
+    visit(table.unpack(row))
+  end
+end
+
+local sql = {}
+
+function sql.create(run)
+  local connection <close> = connect(run.store, run.host_url)
+  local create = "CREATE TABLE things (id %s, stream int, n int)"
+  assert(connection.run(create:format(DIALECTS[run.store].key)))
+end
+
+function sql.attach(run, box)
+  local host = connect(run.store, run.host_url)
+  host.db, host.has_savepoints = assert(box:attach(host.raw)), true
+  function host.insert(stream, n)
+    assert(host.run(("INSERT INTO things (stream, n) VALUES (%d, %d)"):format(stream, n)))
+  end
+  function host.last_insert_id()
+    return assert(host.run(DIALECTS[run.store].last_id))
+  end
+  return host
+end
+
+-- Calls `visit(stream, n)` for each row that the hosts have committed.
+function sql.each_thing(run, _, visit)
+  each_row(run.store, run.host_url, "SELECT stream, n FROM things", visit)
+end
+
+-- Calls `visit(id, type, aggregate_id, payload, status)` for each row of the view.
+function sql.each_event(run, _, visit)
+  local query = "SELECT _id, eventType, aggregateId, payload, status FROM svelty_outbox"
+  each_row(run.store, run.url, query, visit)
+end
+
+local function nothing() end
+
+local mongodb = { create = nothing }
+
+function mongodb.attach(_, box)
+  local host = { db = assert(box:attach()), last_insert_id = nothing }
+  function host.insert(stream, n)
+    assert(host.db:insert_one("things", { stream = stream, n = n }))
+  end
+  return setmetatable(host, { __close = nothing })
+end
+
+function mongodb.each_thing(_, place, visit)
+  for _, thing in ipairs(place.store.documents(place, "things")) do
+    visit(thing.stream, thing.n)
+  end
+end
+
+function mongodb.each_event(_, place, visit)
+  for _, row in ipairs(place:view()) do
+    visit(row._id, row.eventType, row.aggregateId, row.payload, row.status)
+  end
+end
+
+return { sqlite = sql, postgres = sql, mariadb = sql, mongodb = mongodb }
