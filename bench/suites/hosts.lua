@@ -14,19 +14,16 @@ local harness = require("bench.harness")
 local outbox = require("outbox")
 local support = require("spec.support")
 
-local BLOCKS = 15
-
 -- Microseconds for one call of each.
-local function race(calls, ours, theirs)
+local function race(blocks, calls, ours, theirs)
   local samples, seq = { [ours] = {}, [theirs] = {} }, 0
-  calls = harness.scaled(calls)
   local function block(fn)
     for _ = 1, calls do
       seq = seq + 1
       fn(seq)
     end
   end
-  for _ = 1, BLOCKS * harness.RUNS do
+  for _ = 1, harness.scaled(blocks) * harness.RUNS do
     for _, fn in ipairs({ ours, theirs }) do
       table.insert(samples[fn], harness.time(block, fn) * 1000 / calls)
     end
@@ -107,9 +104,9 @@ local function open_site(store, kind, sync)
   return box, db, writers[kind](host.raw)
 end
 
-local function transactions(calls, store, kind, sync)
+local function transactions(store, kind, sync)
   local box, db, write, by_hand = open_site(store, kind, sync)
-  return race(calls, function(seq)
+  return race(200, 4, function(seq)
     assert(db:transaction(function()
       write(seq)
       box:emit("order.created", "order", seq, harness.event(seq), nil, { transaction = db })
@@ -117,12 +114,12 @@ local function transactions(calls, store, kind, sync)
   end, by_hand)
 end
 
-local function buffered_writes(calls, sync)
+local function buffered_writes(sync)
   local box, db, write = open_site("sqlite", "luasql", sync)
   local function change_of(seq)
     return { action = "create", collection = "orders", id = seq, data = harness.event(seq) }
   end
-  return race(calls, function(seq)
+  return race(50, 128, function(seq) -- two flushes a block
     assert(cms.persist_with_outbox(box, db, change_of(seq), function()
       return write(seq)
     end, { buffered = true }))
@@ -132,7 +129,7 @@ local function buffered_writes(calls, sync)
 end
 
 -- Both files are in WAL mode, and nothing else has either open.
-local function requests(calls, sync)
+local function requests(sync)
   local dir = support.scratch_dir()
   local environment = require("luasql.sqlite3").sqlite3()
   create_tables("sqlite", dir .. "/host.db")
@@ -140,7 +137,7 @@ local function requests(calls, sync)
   assert(first.run("PRAGMA journal_mode = WAL") and first.raw:close())
   assert(assert(outbox.open(dir .. "/outbox.db")):close())
   local insert = BY_HAND .. " VALUES ('order.created', 'order', '%d', '%s', %d)"
-  return race(calls, function(seq)
+  return race(100, 1, function(seq)
     local box = assert(outbox.open(dir .. "/outbox.db", { sync = sync }))
     box:emit("order.created", "order", seq, harness.event(seq))
     assert(box:close())
@@ -159,16 +156,16 @@ for _, store in ipairs(support.stores) do
   for _, driver in ipairs(KEYS[store] and { "LuaSQL", "LuaDBI" } or {}) do
     local kind = driver == "LuaSQL" and "luasql" or "luadbi_by_default"
     local measure = ("transaction with an emit, %s on %s"):format(driver, store)
-    report(measure, "by hand", 1.25, transactions(50, store, kind, "full"))
+    report(measure, "by hand", 1.25, transactions(store, kind, "full"))
   end
 end
 report(
   "the same, LuaSQL on sqlite, without fsync",
   "by hand",
   nil,
-  transactions(500, "sqlite", "luasql", "normal")
+  transactions("sqlite", "luasql", "normal")
 )
-report("buffered persist_with_outbox", "bare write", 1.1, buffered_writes(100, "full"))
-report("the same without fsync", "bare write", nil, buffered_writes(1000, "normal"))
-report("open, one emit, close", "LuaSQL", 3, requests(10, "full"))
-report('the same with sync = "normal"', "LuaSQL", 3, requests(10, "normal"))
+report("buffered persist_with_outbox", "bare write", 1.1, buffered_writes("full"))
+report("the same without fsync", "bare write", nil, buffered_writes("normal"))
+report("open, one emit, close", "LuaSQL", 3, requests("full"))
+report('the same with sync = "normal"', "LuaSQL", 3, requests("normal"))

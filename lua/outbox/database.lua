@@ -17,6 +17,7 @@ local steady_ms = require("outbox.core").steady_ms
 --- The intake table, as one connection reaches it.
 ---@class outbox.Intake
 ---@field insert outbox.Insert
+---@field insert_if_open outbox.Insert it fails without a message if the transaction has ended
 ---@field trim? fun(most: integer): integer?, string? where the host must delete what was taken in
 
 --- What differs between kinds of SQL. A failure is nil and a message.
@@ -26,8 +27,8 @@ local steady_ms = require("outbox.core").steady_ms
 ---@field is_open fun(adapter: outbox.Adapter): boolean?, string? whether a transaction is
 ---@field begin fun(adapter: outbox.Adapter): any, string? false if one is open already
 ---@field commit fun(adapter: outbox.Adapter): any, string?
+---@field begin_locks? boolean so it is worth a try even inside a transaction
 ---@field resume? fun(adapter: outbox.Adapter) begins the transaction that the driver counts on
----@field ends_early? boolean a failed statement may end the transaction, and later ones go on
 
 ---@class outbox.Database
 ---@field _box outbox.Box
@@ -111,7 +112,7 @@ local function begin(db)
   local level = { db = db, outer = outer, thread = coroutine.running(), is_whole = not outer }
   level.depth = outer and outer.depth + 1 or 1
   local begun, message = false, nil
-  if not outer then
+  if not outer and (db._dialect.begin_locks or not db._always_open) then
     begun, message = db._dialect.begin(db._adapter)
   end
   if begun == false then
@@ -223,14 +224,13 @@ end
 --- Where the transaction has ended unnoticed, the event would commit alone.
 ---@type fun(self: outbox.Database, ...): any, string?
 function Database:_insert(...)
-  if self._level and self._dialect.ends_early and self._dialect.is_open(self._adapter) == false then
-    return nil, "the transaction has ended already, after a statement that failed or committed"
-  end
   self._untrimmed = self._untrimmed + 1
   if not self._level then
     trim_if_due(self)
+    return self._intake.insert(...)
   end
-  return self._intake.insert(...)
+  local inserted, message = self._intake.insert_if_open(...)
+  return inserted, message or "it has ended already, after a statement that failed or committed"
 end
 
 ---@param box outbox.Box

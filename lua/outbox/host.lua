@@ -29,7 +29,11 @@ local check_adapter = check.options({
 local function adapt(connection, store)
   if type(connection) == "table" then
     local adapter = check_adapter(connection, "attach: adapter")
-    check.callable(adapter.execute, "attach: adapter.execute")
+    local execute = check.callable(adapter.execute, "attach: adapter.execute")
+    function adapter.execute(...) -- some drivers fail with false
+      local result, message = execute(...)
+      return result or nil, message
+    end
     return adapter
   end
   local metatable = debug.getmetatable(connection) -- LuaSQL hides it from getmetatable

@@ -25,7 +25,7 @@ return function(connection, store)
     if not kept[sql] then
       statement:close()
     end
-    return result, message
+    return result or nil, message
   end
 
   return { execute = execute, binds = keeps_statements, begins_implicitly = true }

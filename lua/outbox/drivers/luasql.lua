@@ -12,7 +12,7 @@ return function(connection)
       end
       local row, problem = result:fetch({}, "n")
       result:close()
-      return row or not problem, problem
+      return row or not problem or nil, problem
     end,
   }
 end

@@ -2,29 +2,41 @@
 local server = require("outbox.drivers.server")
 
 ---@class outbox.MariadbDialect: outbox.Dialect
-local mariadb = { ends_early = true }
+local mariadb = {}
+
+local IS_OPEN = "(@@in_transaction OR NOT @@autocommit)"
+
+--- A check and a statement in one round trip.
+---@param condition string
+---@param statement string
+---@param refusal string
+---@return string
+local function only_if(condition, statement, refusal)
+  local sql = "IF %s THEN %s; ELSE SIGNAL SQLSTATE '25000' SET MESSAGE_TEXT = '%s'; END IF"
+  return sql:format(condition, statement, refusal)
+end
 
 function mariadb.is_open(adapter)
-  local row, message = adapter.execute("SELECT @@in_transaction OR NOT @@autocommit")
+  local row, message = adapter.execute("SELECT " .. IS_OPEN)
   return row and tonumber(row[1]) == 1, message
 end
 
 --- A second BEGIN would commit the first.
-function mariadb.begin(adapter)
-  local open, message = mariadb.is_open(adapter)
-  if open ~= false then
-    return open and false, message
-  end
-  return adapter.execute("START TRANSACTION")
-end
+local BEGIN = only_if("NOT " .. IS_OPEN, "START TRANSACTION", "a transaction is open")
 
 --- A deadlock or DDL ends a transaction early, and COMMIT would then report success.
-function mariadb.commit(adapter)
-  local open, message = mariadb.is_open(adapter)
-  if not open then
-    return nil, message or "the transaction was ended early, by a deadlock or by DDL"
+local COMMIT = only_if(IS_OPEN, "COMMIT", "the transaction was ended early, by a deadlock or DDL")
+
+function mariadb.begin(adapter)
+  local begun, message = adapter.execute(BEGIN)
+  if not begun and tostring(message):find("a transaction is open", 1, true) then
+    return false
   end
-  return adapter.execute("COMMIT")
+  return begun, message
+end
+
+function mariadb.commit(adapter)
+  return adapter.execute(COMMIT)
 end
 
 --- Any other INSERT would make the driver forget the id of the host's last one.
@@ -39,7 +51,16 @@ function mariadb.attach(box, adapter, about)
     return nil, message, code
   end
   local text = "CONVERT(UNHEX(?) USING utf8mb4)"
-  return { insert = server.inserter(box, adapter, text, INTEGER) }
+  -- The type may not be NULL, so this checks on the transaction without another round trip.
+  local guarded =
+    server.inserter(box, adapter, text, INTEGER, ("IF(%s, %s, NULL)"):format(IS_OPEN, text))
+  return {
+    insert = server.inserter(box, adapter, text, INTEGER),
+    insert_if_open = function(...)
+      local inserted, problem = guarded(...)
+      return inserted, (inserted or mariadb.is_open(adapter) ~= false) and problem or nil
+    end,
+  }
 end
 
 return mariadb

@@ -59,7 +59,8 @@ function postgres.attach(box, adapter, about)
     return nil, message, code
   end
   local text = "convert_from(decode(?, 'hex'), 'UTF8')"
-  return { insert = server.inserter(box, adapter, text, "CAST(? AS bigint)") }
+  local insert = server.inserter(box, adapter, text, "CAST(? AS bigint)")
+  return { insert = insert, insert_if_open = insert } -- a failed transaction refuses it by itself
 end
 
 return postgres

@@ -9,9 +9,10 @@ local COLUMNS = "_id, tenantId, eventType, aggregateType, aggregateId, payload, 
 ---@param adapter outbox.Adapter
 ---@param text string SQL that turns the hex in `?` into text
 ---@param integer string SQL that turns the digits in `?` into an integer
+---@param event_type? string in place of `text`, for the event's type
 ---@return outbox.Insert
-function server.inserter(box, adapter, text, integer)
-  local values = { "?", text, text, text, text, text, integer, integer }
+function server.inserter(box, adapter, text, integer, event_type)
+  local values = { "?", text, event_type or text, text, text, text, integer, integer }
   local sql = ("INSERT INTO svelty_outbox_intake (%s) VALUES (%s)"):format(
     COLUMNS,
     table.concat(values, ", ")

@@ -1,7 +1,7 @@
 --- The dialect of SQLite, where the host's file is the store's own, or lies beside it.
 
 ---@class outbox.SqliteDialect: outbox.Dialect
-local sqlite = { ends_early = true }
+local sqlite = { begin_locks = true }
 
 local BUSY_TIMEOUT_MS = 5000
 
@@ -79,6 +79,11 @@ function sqlite.attach(box, adapter, _, is_open)
   local intake, complete = {}, box._core.sqlite_values
   function intake.insert(...)
     return adapter.execute(complete(INSERT, ...))
+  end
+  function intake.insert_if_open(...)
+    if sqlite.is_open(adapter) ~= false then
+      return intake.insert(...)
+    end
   end
   if host == "" then
     return intake -- in the store's own file, workers delete what they take in
