@@ -131,4 +131,13 @@ print(
 assert(box:close())
 uv.run("nowait") -- lets luv finish closing the handles that polled
 conn:close()
-os.execute(("rm -r '%s'"):format((dir:gsub("'", [['\'']]))))
+
+local function remove(path)
+  for name in uv.fs_scandir_next, uv.fs_scandir(path) do
+    if not os.remove(path .. "/" .. name) then
+      remove(path .. "/" .. name)
+    end
+  end
+  assert(os.remove(path))
+end
+remove(dir)

@@ -2,6 +2,13 @@ local outbox = require("outbox")
 local receiver = require("spec.webhooks.receiver")
 local support = require("spec.support")
 
+local LIMIT = [[
+  local function limit_descriptors(count)
+    uv.os_unsetenv("LD_PRELOAD")
+    assert(os.execute("prlimit --nofile=" .. count .. " --pid " .. math.tointeger(uv.os_getpid())))
+  end
+]]
+
 local function count_distinct(requests, key_of)
   local seen, count = {}, 0
   for _, request in ipairs(requests) do
@@ -133,8 +140,9 @@ describe("the transport", function()
       ("serves a healthy %s endpoint with too few sockets for all that hang"):format(kind),
       function()
         local place, hanging, healthy = support.place(), receiver.start("return"), receiver.start()
-        local program = [[
-        assert(os.execute(("prlimit --nofile=256 --pid %%d"):format(uv.os_getpid())))
+        local program = LIMIT
+          .. [[
+        limit_descriptors(256)
         local box = open({ allow_networks = "127.0.0.1" })
         local map = %q == "mapped" and function(event) return event.payload end or nil
         local function emit(tenant)
@@ -163,8 +171,9 @@ describe("the transport", function()
 
   it("serves more endpoints than it has sockets", function()
     local place, shop = support.place(), receiver.start("return { delay_ms = 5 }")
-    local program = [[
-      assert(os.execute(("prlimit --nofile=64 --pid %%d"):format(uv.os_getpid())))
+    local program = LIMIT
+      .. [[
+      limit_descriptors(64)
       local box = open({ allow_networks = { "127.0.0.1" } })
       for n = 1, 100 do
         assert(box:webhook("shop " .. n, { url = ("http://shop-%%d.localhost:%d"):format(n) }))
