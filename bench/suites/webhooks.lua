@@ -31,16 +31,7 @@ http {
 }
 ]]
 
-local function free_port()
-  local socket = uv.new_tcp()
-  assert(socket:bind("127.0.0.1", 0))
-  local port = socket:getsockname().port
-  socket:close()
-  uv.run("nowait")
-  return port
-end
-
-local port = free_port()
+local port = require("spec.support").free_port()
 
 -- Each number has a loopback address of its own, so its connections serve no other. 0 is 127.0.0.1.
 local function host(number)

@@ -114,19 +114,10 @@ http {
 }
 ]]
 
-local function free_port()
-  local socket = uv.new_tcp()
-  assert(socket:bind("127.0.0.1", 0))
-  local port = socket:getsockname().port
-  socket:close()
-  uv.run("nowait")
-  return port
-end
-
 -- Puts nginx before the receiver, with a certificate of its own for `name`. Each request gets the
 -- header Via, with its protocol and its connection's number. Returns the URL and the certificate.
 function Receiver:behind_tls(options)
-  local dir, port = support.scratch_dir(), free_port()
+  local dir, port = support.scratch_dir(), support.free_port()
   local certificate = dir .. "/certificate.pem"
   local request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=receiver"
     .. " -addext subjectAltName=%s -keyout %s/key.pem -out %s"
