@@ -65,7 +65,9 @@ typedef struct {
   int64_t owner; /* the worker that holds the lease, or 0 */
   int64_t token; /* the serial of the owner's last change */
   int64_t expires_at;
-  int64_t careful; /* deliveries still to be made one at a time, because a worker died here */
+  /* Deliveries still to be made one at a time, because a worker died here. If negative, so many are
+   * made as usual, but one at a time should another die among them. */
+  int64_t careful;
   int64_t running; /* the position of the one being made so, or 0 */
 
   int64_t streak;    /* failures in a row that look like an outage */
