@@ -83,12 +83,13 @@ function Level:commit()
   return ok, message
 end
 
+--- If the savepoint is gone, so is its transaction, and all that is pending now came after it.
 function Level:roll_back()
   local execute = self.db._adapter.execute
-  if self.is_whole then
-    execute("ROLLBACK")
-  elseif execute("ROLLBACK TO SAVEPOINT " .. self.savepoint) then
+  if not self.is_whole and execute("ROLLBACK TO SAVEPOINT " .. self.savepoint) then
     execute("RELEASE SAVEPOINT " .. self.savepoint)
+  else
+    execute("ROLLBACK")
   end
 end
 

@@ -111,7 +111,7 @@ end
 
 describe("the Prosody module", function()
   it("emits for a new account, and delivers on Prosody's loop", function()
-    local place, port = support.place(), lighttpd.free_port()
+    local place, port = support.place(), support.free_port()
     local config, plugins =
       place.dir .. "/prosody.cfg.lua", require("luv").cwd() .. "/examples/prosody"
     support.write_file(config, PROSODY_CONFIG:format(place.dir, plugins, port))

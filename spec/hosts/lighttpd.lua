@@ -7,13 +7,6 @@ local lighttpd = {}
 local START = "cd examples/lighttpd"
   .. " && PATH=$PATH:/usr/sbin LD_PRELOAD=$PRELOAD exec lighttpd -D -f lighttpd.conf"
 
-function lighttpd.free_port()
-  local listener = assert(socket.bind("127.0.0.1", 0))
-  local _, port = listener:getsockname()
-  listener:close()
-  return math.tointeger(port)
-end
-
 function lighttpd.connect(process, port)
   return support.wait_for("a server to listen", function()
     assert(not process:has_ended(), process:output())
@@ -23,7 +16,7 @@ end
 
 -- Returns { port, user, password, data, url, process }, where `url` is the outbox's.
 function lighttpd.start()
-  local data, port = support.scratch_dir(), lighttpd.free_port()
+  local data, port = support.scratch_dir(), support.free_port()
   local site = { port = port, user = "admin", password = "spec", data = data }
   site.url = data .. "/outbox.db"
   support.write_file(data .. "/admins", site.user .. ":" .. site.password .. "\n")

@@ -1,6 +1,23 @@
 local Site = require("spec.hosts.site")
 local connections = require("spec.hosts.connections")
 
+if Site.LAYOUTS.mariadb then
+  describe("a host without autocommit on #mariadb", function()
+    it("cannot commit an event whose transaction was lost", function()
+      local site = Site.new("mariadb")
+      site.host.raw:setautocommit(false)
+      assert.is_nil(site.db:transaction(function()
+        site.host.run("ROLLBACK") -- as a deadlock does
+        site:emit(1)
+      end))
+      site:commit(2)
+      assert.equal(0, site:count("entries"))
+      assert(site.host.raw:commit())
+      assert.same({ 2 }, site:delivered())
+    end)
+  end)
+end
+
 for layout, store in pairs(Site.LAYOUTS) do
   for _, kind in ipairs(store ~= "sqlite" and connections.KINDS or {}) do
     describe(("attaching by %s on #%s"):format(kind, store), function()
