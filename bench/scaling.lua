@@ -1,4 +1,4 @@
--- Whether more workers get more done, on any store. A subscription has four lanes and a handler that
+-- Whether more workers get more done, on any store. A subscription has four lanes, and its handler
 -- sleeps for 5 ms. The clock runs from the first emit until the store shows nothing pending.
 local harness = require("bench.harness")
 local outbox = require("outbox")

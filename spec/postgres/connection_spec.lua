@@ -106,6 +106,23 @@ helpers.describe("a connection", function(store)
     assert.same({ "", 1 }, { process:succeed(), #place:view() })
   end)
 
+  it("announces a flush to whoever listens", function()
+    local place = support.place("postgres")
+    local box = place:open()
+    local listen =
+      "env -u LD_PRELOAD psql -X %s -c 'LISTEN svelty_outbox' -c 'SELECT pg_advisory_lock(1)'"
+    local gate = store.connect(place.url)
+    assert(gate:execute("SELECT pg_advisory_lock(1)")):close()
+    local listener = support.spawn({ "sh", "-c", listen:format(support.quote(place.url)) })
+    support.wait_for("the listener", function()
+      return helpers.value(place, "SELECT 1 FROM pg_locks WHERE NOT granted")
+    end)
+    support.emit_many(box, 1)
+    assert(box:flush())
+    gate:close()
+    assert.matches('notification "svelty_outbox" with payload "public"', listener:succeed())
+  end)
+
   it("takes its scheme in any case", function()
     local place = support.place("postgres")
     place.url = place.url:gsub("^%a+", "PostgreSQL")

@@ -35,7 +35,7 @@ function helpers.backends(place, condition)
   return pids
 end
 
--- Points this spec at a server of its own, which it may configure. Returns that one's data directory.
+-- Points this spec at a server of its own, which it may configure. Returns its data directory.
 function helpers.own_server()
   local dir = support.scratch_dir()
   support.shell("chmod 711 " .. dir)

@@ -112,7 +112,10 @@ helpers.describe("the intake table", function(store)
   it("notifies at a commit, even while another host's transaction is open", function()
     open()
     assert(store.connect(place.url):execute("BEGIN;" .. helpers.insert(1)))
-    local output = psql("LISTEN svelty_outbox", helpers.insert(2))
-    assert.matches('notification "svelty_outbox" with payload "public"', output)
+    local output = psql("LISTEN svelty_outbox", helpers.insert(2), helpers.insert(3))
+    assert.equal(
+      2,
+      select(2, output:gsub('notification "svelty_outbox" with payload "public"', ""))
+    )
   end)
 end)

@@ -72,7 +72,7 @@ static const char deliveries_1[] =
 /* Rows are ordered by the end of the write-ahead log, which each insert moves on. A sequence would
  * change the host's lastval(), and a clock can step back.
  *
- * Transactions that notify commit one at a time, in the whole server. So the trigger runs at
+ * Transactions that notify commit one at a time, in the whole server. So the trigger runs once, at
  * commit, and stays silent while another is committing: that one wakes the workers, which go on
  * looking for a while. A transaction that notifies could not be prepared for a two-phase commit. */
 static const char intake_1[] =
@@ -85,8 +85,12 @@ static const char intake_1[] =
     " PRIMARY KEY (seq, writer)) WITH (" CHURNING ");"
 
     "CREATE FUNCTION svelty_outbox_announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-    " IF pg_try_advisory_xact_lock(" OB_PG_LOCKS ", TG_RELID::int)"
-    "  AND left(current_query(), 1000) !~* 'prepare[[:space:]]+transaction'"
+    " IF current_setting('svelty_outbox.announced', true) = TG_TABLE_SCHEMA THEN RETURN NULL; END "
+    "IF;"
+    " PERFORM set_config('svelty_outbox.announced', TG_TABLE_SCHEMA, true);"
+    " IF (current_setting('max_prepared_transactions') = '0'"
+    "   OR current_query() !~* 'prepare[[:space:]]+transaction')"
+    "  AND pg_try_advisory_xact_lock(" OB_PG_LOCKS ", TG_RELID::int)"
     " THEN PERFORM pg_notify('" OB_PG_CHANNEL "', TG_TABLE_SCHEMA); END IF;"
     " RETURN NULL; END $$;"
     "CREATE CONSTRAINT TRIGGER svelty_outbox_announce AFTER INSERT ON svelty_outbox_intake"

@@ -71,14 +71,15 @@ static bool flush(ob_pg *self) {
 }
 
 /* Reads results up to the end of the round trip, and keeps the last. Returns whether that end came.
- * libpq ends each statement's results with a NULL. */
+ * libpq ends each statement's results with a NULL; a second means that it expects no more. */
 static bool read_results(ob_pg *self) {
   bool pipelined = PQpipelineStatus(self->link) != PQ_PIPELINE_OFF;
-  while (self->base.error.code != OB_UNAVAILABLE) {
-    if (PQstatus(self->link) != CONNECTION_OK) return ob_pg_fail_link(self);
+  for (int nulls = 0; self->base.error.code != OB_UNAVAILABLE;) {
+    if (PQstatus(self->link) != CONNECTION_OK || nulls > 1) return ob_pg_fail_link(self);
     while (PQisBusy(self->link))
       if (!await_socket(self, false)) return false;
     PGresult *result = PQgetResult(self->link);
+    nulls = result ? 0 : nulls + 1;
     if (!result && pipelined) continue;
     if (!result) return true;
 

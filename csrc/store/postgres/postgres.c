@@ -111,6 +111,7 @@ static bool tidy(ob_store *store) {
   ob_pg_run(self, "VACUUM (SKIP_LOCKED, INDEX_CLEANUP) svelty_outbox_intake, svelty_outbox_queue");
   if (store->error.code != OB_UNAVAILABLE) store->error.code = OB_OK;
   ob_pg_run(self, "RESET statement_timeout");
+  if (!ob_store_ok(store)) store->error.code = OB_UNAVAILABLE; /* or the timeout would stay */
   self->churn = 0;
   self->vacuum_at = began_at + VACUUM_REST * (ob_steady_ms() - began_at);
   return false;
