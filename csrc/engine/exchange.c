@@ -58,6 +58,7 @@ static void gather(ob_worker *worker) {
     claim->exchange.closing = claim->closing;
     claim->exchange.careful = claim->careful;
     claim->exchange.streak = claim->streak;
+    claim->exchange.asked_ms = claim->asked_ms;
     claim->exchange.gone = claim->gone;
     memcpy(claim->exchange.note, claim->note, sizeof claim->note);
     if (claim->marked != claim->exchange.mark) claim->marked = 0;
@@ -89,8 +90,9 @@ static void renew_or_release(exchange *self, ob_claim *claim) {
   lane->note = ob_text_of(claim->exchange.note);
   int64_t probes = claim->exchange.streak - OB_OUTAGE_STREAK + 1;
   if (probes > 0 && claim->exchange.streak > lane->streak) {
-    int64_t wait = ob_backoff_ms(&claim->definition->retry, probes, 0);
-    lane->resume_at = ledger->now + ob_clamp(wait, 1, LONGEST_PROBE_MS);
+    int64_t base_ms = ob_max(claim->definition->retry.base_ms, 1);
+    int64_t wait = ob_doubling_ms(probes, base_ms, LONGEST_PROBE_MS);
+    lane->resume_at = ledger->now + ob_max(wait, claim->exchange.asked_ms);
   }
   if (probes <= 0) lane->resume_at = 0;
   lane->streak = claim->exchange.streak;

@@ -20,7 +20,7 @@ void ob_route(ob_ledger *ledger, ob_catalog *catalog) {
 
   int64_t last = ob_min(ledger->head, ledger->state.routed + STRETCH);
   ob_events events;
-  ob_select(ledger->store, &events, OB_HEADERS_FORWARD, STRETCH,
+  ob_select(ledger->store, &events, OB_LABELS_FORWARD, STRETCH,
             OB_BETWEEN(ledger->state.routed + 1, last));
   OB_EACH(event, events) {
     ob_definitions takers = ob_catalog_match(catalog, event);

@@ -84,14 +84,15 @@ static const char intake_1[] =
     "pg_backend_pid(),"
     " PRIMARY KEY (seq, writer)) WITH (" CHURNING ");"
 
-    "CREATE FUNCTION svelty_outbox_announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-    " IF current_setting('svelty_outbox.announced', true) = TG_TABLE_SCHEMA THEN RETURN NULL; END "
-    "IF;"
-    " PERFORM set_config('svelty_outbox.announced', TG_TABLE_SCHEMA, true);"
+    "CREATE FUNCTION svelty_outbox_announce() RETURNS trigger LANGUAGE plpgsql AS $$"
+    " DECLARE ignored text; BEGIN" /* an assignment is much cheaper than PERFORM */
+    " IF current_setting('svelty_outbox.announced', true) = TG_TABLE_SCHEMA"
+    " THEN RETURN NULL; END IF;"
+    " ignored := set_config('svelty_outbox.announced', TG_TABLE_SCHEMA, true);"
     " IF (current_setting('max_prepared_transactions') = '0'"
     "   OR current_query() !~* 'prepare[[:space:]]+transaction')"
     "  AND pg_try_advisory_xact_lock(" OB_PG_LOCKS ", TG_RELID::int)"
-    " THEN PERFORM pg_notify('" OB_PG_CHANNEL "', TG_TABLE_SCHEMA); END IF;"
+    " THEN ignored := pg_notify('" OB_PG_CHANNEL "', TG_TABLE_SCHEMA); END IF;"
     " RETURN NULL; END $$;"
     "CREATE CONSTRAINT TRIGGER svelty_outbox_announce AFTER INSERT ON svelty_outbox_intake"
     " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION svelty_outbox_announce();";
