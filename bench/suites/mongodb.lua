@@ -13,33 +13,39 @@ local store = require("spec.support.stores.mongodb")
 
 local COUNT = harness.scaled(200000)
 
--- `measure` gets the URL of an empty store, and options for `open`.
-local function on_new_store(measure)
-  return function()
-    local place = { database = ("outbox_bench_%016x"):format(math.random(0)) }
-    place.url = store.url_of(place.database)
-    local _ <close> = setmetatable({}, {
-      __close = function()
-        store.command(place, "dropDatabase", 1)
-      end,
-    })
-    local options = { spool_dir = harness.scratch_dir() }
-    assert(assert(outbox.open(place.url, options)):close())
-    return measure(place.url, options)
-  end
+local place
+
+local function drop_store()
+  return place and store.command(place, "dropDatabase", 1)
+end
+
+local _ <close> = setmetatable({}, { __close = drop_store })
+
+-- Returns the URL of an empty store, in place of the last one, and options for `open`.
+local function new_store()
+  drop_store()
+  place = { database = ("outbox_bench_%016x"):format(math.random(0)) }
+  place.url = store.url_of(place.database)
+  local options = { spool_dir = harness.scratch_dir() }
+  assert(assert(outbox.open(place.url, options)):close())
+  return place.url, options
 end
 
 local function ours(scenario, count)
-  return on_new_store(function(url, options)
+  return function()
+    local url, options = new_store()
     return scenarios[scenario](url, count, options)
-  end)
+  end
+end
+
+local function baseline()
+  local program = os.getenv("BUILD") .. "/bench/mongodb_baseline"
+  local payload = outbox.encode(harness.event(COUNT))
+  return harness.start({ program, (new_store()), COUNT, payload }).finish()
 end
 
 local figures = harness.medians({
-  baseline = on_new_store(function(url)
-    local program = os.getenv("BUILD") .. "/bench/mongodb_baseline"
-    return harness.start({ program, url, COUNT, outbox.encode(harness.event(COUNT)) }).finish()
-  end),
+  baseline = baseline,
   bulk = ours("bulk", COUNT),
   drain = ours("drain", COUNT),
   e2e = ours("e2e", COUNT),
@@ -66,3 +72,4 @@ harness.report({
 harness.report({ measure = "end to end", unit = "/s", ours = figures.e2e.per_s })
 harness.report({ measure = "latency, median", unit = "ms", ours = figures.latency.p50_ms })
 harness.report({ measure = "latency, 99%", unit = "ms", ours = figures.latency.p99_ms })
+require("bench.scaling").report(new_store)

@@ -2,13 +2,15 @@
  * second writer at once, so waiting means trying again.
  *
  * A transaction outlives its connection, by up to a minute. So whoever waits for long ends those
- * whose process has died or stopped. That is always safe: an ended transaction cannot commit. */
+ * whose process has fallen silent. That is always safe: an ended transaction cannot commit. */
 #include "base/clock.h"
 #include "store/mongodb/connection.h"
 
 enum {
-  FIRST_PAUSE_US = 250,
-  LONGEST_PAUSE_US = 4000,
+  PAUSE_US = 4000,
+  EAGER_PAUSE_US = 250,
+  EAGER_FROM_MS = 30,
+  EAGER_UNTIL_MS = 300, /* beyond, the holder is stuck or has long work */
   LOOK_EVERY_MS = 100,
   STALE_MS = 2000, /* of silence */
 };
@@ -90,22 +92,26 @@ static bool try_lock(ob_mongodb *self) {
          count_up(self, "locks");
 }
 
+/* The server keeps no queue. So that none starves, whoever has waited for a while tries more often
+ * than those who have just come. */
+static int64_t pause_us(int64_t waited_ms) {
+  return waited_ms >= EAGER_FROM_MS && waited_ms < EAGER_UNTIL_MS ? EAGER_PAUSE_US : PAUSE_US;
+}
+
 void ob_mongodb_lock(ob_mongodb *self) {
   ob_error *error = &self->base.error;
   ob_contention *contention = &self->contention;
-  int64_t deadline = ob_steady_ms() + self->base.patience_ms;
-  for (int64_t pause_us = FIRST_PAUSE_US; !try_lock(self);
-       pause_us = ob_min(pause_us * 2, LONGEST_PAUSE_US)) {
+  for (int64_t began = ob_steady_ms(); !try_lock(self);) {
     if (error->code != OB_BUSY) return;
     error->code = OB_OK;
     ob_link_abort(&self->link);
     int64_t now = ob_steady_ms();
     if (!contention->looked_at) contention->looked_at = now;
     if (now - contention->looked_at >= LOOK_EVERY_MS) end_abandoned_transactions(self, now);
-    if (now >= deadline)
+    if (now - began >= self->base.patience_ms)
       ob_fail(error, OB_BUSY, "%s is locked by another process", self->link.database);
     if (error->code) return;
-    ob_sleep_us(pause_us);
+    ob_sleep_us(pause_us(now - began));
   }
   contention->looked_at = 0;
 }
