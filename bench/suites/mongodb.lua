@@ -16,7 +16,7 @@ local COUNT = harness.scaled(200000)
 local place
 
 local function drop_store()
-  return place and store.command(place, "dropDatabase", 1)
+  return place and store.drop(place)
 end
 
 local _ <close> = setmetatable({}, { __close = drop_store })

@@ -1,25 +1,15 @@
 -- Servers that are set up otherwise than the usual one.
 local outbox = require("outbox")
 local support = require("spec.support")
-local uv = require("luv")
 
 if not os.getenv("OUTBOX_TEST_MONGODB") then
   return
 end
 local store = require("spec.support.stores.mongodb")
 
-local function free_port()
-  local socket = uv.new_tcp()
-  assert(socket:bind("127.0.0.1", 0))
-  local port = socket:getsockname().port
-  socket:close()
-  uv.run("nowait")
-  return port
-end
-
 -- Returns its address and its process.
 local function start_server(dir, options)
-  local port = free_port()
+  local port = support.free_port()
   local script = 'PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/outbox-tools/mongodb/bin; cd "$0";'
     .. " exec mongod --dbpath . --bind_ip 127.0.0.1 --port %d --nounixsocket %s"
   local server = support.spawn({ "sh", "-c", script:format(port, options), dir })

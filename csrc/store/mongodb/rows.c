@@ -66,10 +66,11 @@ static void write_find_options(bson_t *options, const ob_query *query, int64_t l
   const ob_table *table = &ob_tables[query->table];
   BCON_APPEND(options, "limit", BCON_INT64(limit), "batchSize", BCON_INT64(limit));
   BSON_APPEND_UTF8(options, "hint", index_of(query).text);
-  if (query->without_last_column)
-    BCON_APPEND(options, "projection", "{", table->columns[table->column_count - 1].name,
-                BCON_BOOL(false), "}");
-  bson_t sort;
+  bson_t projection, sort;
+  BSON_APPEND_DOCUMENT_BEGIN(options, "projection", &projection);
+  for (size_t i = ob_query_width(query); i < table->column_count; i++)
+    BSON_APPEND_BOOL(&projection, table->columns[i].name, false);
+  bson_append_document_end(options, &projection);
   BSON_APPEND_DOCUMENT_BEGIN(options, "sort", &sort);
   for (const char *const *column = query->order; *column; column++)
     BSON_APPEND_INT32(&sort, path_of(table, *column).text, query->descending ? -1 : 1);

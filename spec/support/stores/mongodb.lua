@@ -44,12 +44,20 @@ function store.documents(place, collection)
   end
 end
 
+-- A transaction of a process that was killed would hold this up for a minute.
+function store.drop(place)
+  if not pcall(store.command, place, "dropDatabase", 1, { maxTimeMS = 1000 }) then
+    store.command(place, "killSessions", outbox.array())
+    store.command(place, "dropDatabase", 1)
+  end
+end
+
 function store.create(place)
   place.database = ("outbox_spec_%016x"):format(math.random(0))
   place.url = store.url_of(place.database)
   place.spool_dir = place.dir .. "/spool"
   support.defer(function()
-    store.command(place, "dropDatabase", 1)
+    store.drop(place)
   end)
 end
 
