@@ -37,7 +37,7 @@ support.on_each_store("a webhook", function(new_place)
     end
     support.drain(box)
     assert.same({ 1, 5 }, shop:numbers("/acme"))
-    assert.same({ 1, 2, 3, 4, 5 }, shop:numbers("/all"))
+    assert.same({ 1, 2, 3, 4, 5 }, sorted(shop:numbers("/all")))
 
     assert(box:pause("acme"))
     box:emit("entry:create", "entry", 1, { n = 6 }, "acme")
