@@ -1,7 +1,6 @@
 local command = require("spec.ops.command")
 local outbox = require("outbox")
 local support = require("spec.support")
-local uv = require("luv")
 
 local function status_of(...)
   return (select(2, command.run(...)))
@@ -121,7 +120,7 @@ describe("the command", function()
       assert.equal(3, status, words)
       assert.matches("there is no outbox at " .. place.url, output .. errors, 1, true)
     end
-    assert.is_nil(uv.fs_scandir_next(uv.fs_scandir(place.dir)))
+    assert.equal("", (support.shell("ls -A " .. place.dir)))
   end)
 
   it("tells a wrong command line from a missing thing and from a failure", function()
@@ -198,13 +197,15 @@ describe("the command", function()
   end)
 
   it("shows progress on a terminal, and only there", function()
-    local place = support.place()
     local line = '{"type":"t","aggregate_type":"a","aggregate_id":1,"payload":1}'
-    local slowly = ("(for _ in 1 2 3; do echo '%s'; sleep 0.4; done) | "):format(line)
-    local emit = slowly .. command.line(place, "emit")
-    assert.equal("Stored 3 events.\n", (support.shell(emit)))
+    local function slow_emit(place)
+      local feed = "(for _ in $(seq 999); do [ -e %s ] || sleep 0.05; done; sleep 0.3;"
+        .. " yes '%s' | head -3) 2>&- | "
+      return feed:format(place.url, line) .. command.line(place, "emit")
+    end
+    assert.equal("Stored 3 events.\n", (support.shell(slow_emit(support.place()))))
     local script = "TERM=xterm script --quiet --command %s /dev/null </dev/null"
-    local shown = support.shell(script:format(support.quote(emit)))
+    local shown = support.shell(script:format(support.quote(slow_emit(support.place()))))
     assert.matches("\rStored %d events?…\27%[K.*\r\27%[KStored 3 events%.", shown)
   end)
 

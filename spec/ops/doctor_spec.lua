@@ -88,8 +88,7 @@ describe("outbox doctor", function()
 
   local function leave_spool(place)
     place:start("open({ flush_ms = 600000 }):emit('t', 'a', 1, {}) die()"):wait()
-    local dir = place.url .. "-spool"
-    return dir .. "/" .. uv.fs_scandir_next(uv.fs_scandir(dir))
+    return (support.shell(("printf %%s %s-spool/*"):format(place.url)))
   end
 
   it("finds a spool that cannot be read", function()
@@ -98,6 +97,16 @@ describe("outbox doctor", function()
     local spool = leave_spool(place)
     support.write_file(spool, ("junk"):rep(4096))
     assert_finds(place, { check = "spools", message = spool, remedy = "move it away" })
+  end)
+
+  it("finds a spool that was set aside as damaged", function()
+    local place = healthy(support.place())
+    assert(uv.fs_mkdir(place.dir .. "/spool", tonumber("700", 8)))
+    support.write_file(place.dir .. "/spool/old.damaged", "")
+    assert_finds(
+      place,
+      { check = "spools", message = "old.damaged", remedy = "delete", status = 0 }
+    )
   end)
 
   it("finds the spool of a store that was replaced", function()

@@ -6,7 +6,7 @@ local _ <close> = setmetatable({}, { __close = support.clean_up })
 local place = support.place()
 local box = place:open({ sync = "normal", retry = { attempts = 3, base_ms = 30000 } })
 local minute = 0
-support.advance(box, 59000 - box:stats().now % 60000 - 60 * 60000)
+support.advance(box, 50000 - box:stats().now % 60000 - 60 * 60000)
 
 assert(box:subscribe("search-index", "entry:*", function() end))
 assert(box:subscribe("cdn-purge", { "entry:update", "entry:delete" }, function(event)

@@ -100,7 +100,10 @@ local function check_spools(report, box, about)
     check_spool(report, spool, is_beside)
   end
   local directory = uv.fs_scandir(about.spool_dir)
-  for name in directory and uv.fs_scandir_next or next, directory or {} do
+  if not directory then
+    return
+  end
+  for name in uv.fs_scandir_next, directory do
     if name:find("%.damaged$") then
       local message = ("%s/%s is a spool that was partly unreadable"):format(about.spool_dir, name)
       report("warning", message, "its other events are stored: look into it, then delete it")

@@ -7,6 +7,7 @@ local template = require("pl.template")
 local html = {}
 
 local DIRECTORY = debug.getinfo(1, "S").source:match("^@(.*/)") .. "templates/"
+local NAMES = "button chart confirm dead event events failures layout message overview pager search"
 
 ---@class outbox.Markup
 ---@field source string
@@ -53,11 +54,7 @@ end
 ---@type table<string, fun(values: table): outbox.Markup>
 html.templates = {}
 shared.templates = html.templates
-for name in
-  ("button chart confirm dead event events failures layout message overview pager search"):gmatch(
-    "%S+"
-  )
-do
+for name in NAMES:gmatch("%S+") do
   html.templates[name] = html.compile(read(name .. ".html"), name .. ".html")
 end
 
