@@ -100,7 +100,7 @@ static void count_log(count *self) {
     return;
   }
   ob_arena_mark mark = ob_arena_here(&store->arena);
-  for (ob_events events; ob_select_page(store, &events, OB_HEADERS_FORWARD, range);) {
+  for (ob_events events; ob_select_page(store, &events, OB_LABELS_FORWARD, range);) {
     count_unrouted(self, events);
     ob_arena_rewind(&store->arena, mark);
   }
