@@ -124,7 +124,7 @@ ob_job *ob_claim_next(ob_claim *claim) {
 }
 
 bool ob_claim_needs_mark(const ob_claim *claim, const ob_job *job) {
-  return claim->consumer == OB_LUA && (claim->careful || job->suspect) &&
+  return claim->consumer == OB_LUA && (claim->careful > 0 || job->suspect) &&
          claim->marked != job->delivery.event.position;
 }
 
@@ -223,7 +223,7 @@ void ob_claim_finish(ob_claim *claim, ob_job *job, const ob_outcome *outcome, in
     return;
   }
   if (job->on_wire) watch_for_outage(claim, job, outcome); /* a map says nothing of the receiver */
-  if (job->started_at && claim->careful) claim->careful--;
+  if (job->started_at) claim->careful -= ob_compare(claim->careful, 0);
   if (outcome->result == OB_DELIVERED) {
     conclude(claim, job, OB_JOB_DELIVERED);
     return;

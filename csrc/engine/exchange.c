@@ -11,6 +11,7 @@ enum {
   SHUN_MS = 10000,
   LONGEST_PROBE_MS = 60000,
   MOST_CLAIMS = 1024,
+  FEW_SUSPECTS = 64,
   FEW_SUBSCRIPTIONS = 16,
 };
 
@@ -85,7 +86,8 @@ static void renew_or_release(exchange *self, ob_claim *claim) {
   ob_ledger *ledger = &self->ledger;
   ob_lane *lane = ob_ledger_change_lane(ledger, claim->lane);
   hold(self, lane);
-  lane->careful = ob_min(claim->exchange.careful, lane->queued + lane->waiting);
+  int64_t backlog = lane->queued + lane->waiting;
+  lane->careful = ob_clamp(claim->exchange.careful, -backlog, backlog);
   lane->running = claim->victim ? claim->victim : claim->exchange.mark;
   lane->note = ob_text_of(claim->exchange.note);
   int64_t probes = claim->exchange.streak - OB_OUTAGE_STREAK + 1;
@@ -105,6 +107,14 @@ static void renew_or_release(exchange *self, ob_claim *claim) {
                       claim->definition->revision, self->began_at + SHUN_MS);
 }
 
+/* A lane's last owner may have died of any event that it had loaded. Going through many of them one
+ * at a time costs a commit each, so that waits for a second death among them. A third ends it, since
+ * `running` then names the culprit, or shows that this lane has none. */
+static int64_t care_after_death(const ob_lane *lane) {
+  int64_t suspects = ob_min(OB_LARGEST_WINDOW, lane->queued + lane->waiting);
+  return suspects <= FEW_SUSPECTS || lane->careful < 0 ? suspects : -suspects;
+}
+
 static void acquire(exchange *self, int64_t key, ob_definition *definition) {
   ob_claim *claim = ob_claim_new(key, definition);
   if (!claim) {
@@ -114,9 +124,7 @@ static void acquire(exchange *self, int64_t key, ob_definition *definition) {
   TAILQ_INSERT_TAIL(&self->acquired, claim, link);
   ob_lane *lane = ob_ledger_change_lane(&self->ledger, key);
   if (claim->consumer == OB_LUA) {
-    /* Its last owner died, perhaps of one of the events that it had loaded. */
-    if (lane->owner && lane->owner != self->worker->id)
-      lane->careful = ob_min(OB_LARGEST_WINDOW, lane->queued + lane->waiting);
+    if (lane->owner && lane->owner != self->worker->id) lane->careful = care_after_death(lane);
     claim->careful = lane->careful;
     claim->victim = lane->running;
   }

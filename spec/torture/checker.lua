@@ -138,6 +138,7 @@ function Checker:check_deliveries(name, number, stream)
       end
       released_at[aggregate] = finished or released_at[aggregate]
       self.deliveries = self.deliveries + 1
+      self.stormy = self.stormy + (finished and finished < self.found.calm_at and 1 or 0)
       if finished and not self:is_in_doubt(name, stream, n, made.spells[n]) then
         self.certain = self.certain + 1
       end
@@ -177,10 +178,10 @@ end
 
 function Checker:summary()
   local text = "%d events stored, %d by transactions; %d rolled back, %d refused, %d forks\n"
-    .. "%d deliveries, %d of them in untroubled spells; %d repeats"
+    .. "%d deliveries: %d before the last kill, %d in untroubled spells; %d repeats"
   local found = self.found
   local counts = { self.stored, self.commits, self.rollbacks, found.refusals, found.forks }
-  table.move({ self.deliveries, self.certain, self.repeats }, 1, 3, #counts + 1, counts)
+  table.move({ self.deliveries, self.stormy, self.certain, self.repeats }, 1, 4, #counts + 1, counts)
   return text:format(table.unpack(counts))
 end
 
@@ -189,7 +190,7 @@ end
 return function(journals, each_event)
   local self = setmetatable({ found = evidence.read(journals) }, Checker)
   self.stored, self.commits, self.rollbacks = 0, 0, 0
-  self.deliveries, self.certain, self.repeats = 0, 0, 0
+  self.deliveries, self.stormy, self.certain, self.repeats = 0, 0, 0, 0
   self.promises = {}
   for number, title in ipairs(TITLES) do
     self.promises[number] = { title = title, count = 0, kinds = {}, examples = {} }

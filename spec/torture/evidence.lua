@@ -130,6 +130,9 @@ local function read_driver(found, path, last_spells)
         last_spells[number].ended = at
       end
     end,
+    calm = function(at)
+      found.calm_at = tonumber(at)
+    end,
     over = function(at)
       found.over_at = tonumber(at)
     end,

@@ -138,6 +138,7 @@ local function perform(place, run, note)
   end
   add_emitters(cast)
   storm(cast, chaos, box)
+  note("calm %d", journal.now())
   local drained = stop_emitters(cast, box)
   add_emitters(cast)
   await_events(cast, math.max(cast:events() + CALM_EVENTS, events))
