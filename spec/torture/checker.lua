@@ -181,7 +181,13 @@ function Checker:summary()
     .. "%d deliveries: %d before the last kill, %d in untroubled spells; %d repeats"
   local found = self.found
   local counts = { self.stored, self.commits, self.rollbacks, found.refusals, found.forks }
-  table.move({ self.deliveries, self.stormy, self.certain, self.repeats }, 1, 4, #counts + 1, counts)
+  table.move(
+    { self.deliveries, self.stormy, self.certain, self.repeats },
+    1,
+    4,
+    #counts + 1,
+    counts
+  )
   return text:format(table.unpack(counts))
 end
 

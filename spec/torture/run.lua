@@ -20,7 +20,7 @@ local seed, kills, events = count(2), count(3), count(4)
 local store, in_hosts_file = arg[1]:match("^%a+"), arg[1] == "sqlite-shared"
 local database = assert(databases[store], "there is no such STORE")
 
-local ROUND_MS, CALM_EVENTS, STUCK_MS = 250, 1000, 60000
+local ROUND_MS, CALM_EVENTS, SMALL_BACKLOG, STUCK_MS = 250, 1000, 5000, 60000
 
 -- Of its own, since it is restarted.
 local function start_server()
@@ -31,7 +31,7 @@ local function start_server()
     support.shell(("bin/server-%s down"):format(store))
   end)
   local output = support.shell(("bin/server-%s up"):format(store))
-  local variable, url = output:match("export (%S+)=(%S+)")
+  local variable, url = output:match("export ([%u_]+)=(%S+)")
   uv.os_setenv(assert(variable, output), url:match("^'(.*)'$") or url)
 end
 
@@ -39,6 +39,7 @@ local function lay_out(place)
   local run = { store = store, seed = seed, plant = arg[5], dir = place.dir }
   run.disk, run.journals = place.dir .. "/disk", place.dir .. "/journals"
   run.spool_dir, run.clock_file = run.disk .. "/spools", place.dir .. "/clock"
+  run.hold_file = place.dir .. "/hold"
   run.url = store == "sqlite" and run.disk .. "/outbox.db" or place.url
   run.host_url = store == "sqlite" and not in_hosts_file and place.dir .. "/host.db" or run.url
   assert(
@@ -88,15 +89,33 @@ local function await_events(cast, total)
   assert(emitted, "nothing is emitted any more")
 end
 
-local function await_drain(cast, box)
-  return await(cast, function()
-    local stats = box:stats()
-    local left = stats and stats.buffered + stats.intake or math.maxinteger
-    for _, subscription in ipairs(stats and stats.subscriptions or {}) do
-      left = left + (plan.HEALTHY[subscription.name] and subscription.pending or 0)
-    end
-    return left, 200
+-- Of the healthy subscriptions.
+local function backlog(box)
+  local stats = box:stats()
+  local left = stats and stats.buffered + stats.intake or math.maxinteger
+  for _, subscription in ipairs(stats and stats.subscriptions or {}) do
+    left = left + (plan.HEALTHY[subscription.name] and subscription.pending or 0)
+  end
+  return left
+end
+
+local function await_backlog(cast, box, most)
+  local shrank = await(cast, function()
+    return backlog(box) - most, 100
   end)
+  if not shrank then
+    print("deliveries came to a halt")
+  end
+end
+
+-- Or the workers would fall behind, and make most deliveries when the faults are over.
+local function hold_emitters_if_behind(cast, box)
+  local most = math.max(events // 50, SMALL_BACKLOG)
+  if backlog(box) > most then
+    support.write_file(cast.run.hold_file, "")
+    await_backlog(cast, box, most // 2)
+    os.remove(cast.run.hold_file)
+  end
 end
 
 local function storm(cast, chaos, box)
@@ -110,8 +129,11 @@ local function storm(cast, chaos, box)
     if kill % 2 == 0 then
       chaos:strike()
     end
+    if kill % 5 == 0 then
+      hold_emitters_if_behind(cast, box)
+    end
     if kill % 100 == 0 then
-      print(("%d kills, %d events, %s pending"):format(kill, cast:events(), (box:pending_count())))
+      print(("%d kills, %d events"):format(kill, cast:events()))
     end
   end
 end
@@ -119,7 +141,7 @@ end
 local function stop_emitters(cast, box)
   cast:dismiss("producer")
   cast:dismiss("host")
-  return await_drain(cast, box)
+  await_backlog(cast, box, 0)
 end
 
 local function perform(place, run, note)
@@ -139,12 +161,10 @@ local function perform(place, run, note)
   add_emitters(cast)
   storm(cast, chaos, box)
   note("calm %d", journal.now())
-  local drained = stop_emitters(cast, box)
+  stop_emitters(cast, box)
   add_emitters(cast)
   await_events(cast, math.max(cast:events() + CALM_EVENTS, events))
-  if not (stop_emitters(cast, box) and drained) then
-    print("deliveries came to a halt")
-  end
+  stop_emitters(cast, box)
   note("over %d", journal.now())
   cast:dismiss("worker")
   cast:dismiss("receiver")

@@ -36,11 +36,16 @@ function role.emit(box, stream, n, options)
   return box:emit(plan.type_of(n), "thing", aggregate, payload, nil, options)
 end
 
-local began = journal.now()
+local paced_count, paced_at = 0, journal.now()
 
--- Sleeps until `count` events are due, at this role's rate.
+-- Sleeps until `count` events are due at this role's rate, and for as long as the driver asks.
 function role.pace(count)
-  uv.sleep(math.max(0, math.floor(count / role.rate * 1000 - (journal.now() - began) / 1000)))
+  local due_at = paced_at + (count - paced_count) * 1000000 // role.rate
+  uv.sleep(math.max(due_at - journal.now(), 0) // 1000)
+  while uv.fs_stat(role.hold_file) do
+    uv.sleep(20)
+  end
+  paced_count, paced_at = count, journal.now()
 end
 
 return role
