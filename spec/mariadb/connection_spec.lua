@@ -185,6 +185,7 @@ local function connection_specs(new_place)
     local place = new_place()
     local host = place:start([[
       local box <close> = open()
+      uv.os_unsetenv("LD_PRELOAD")
       local listing = "ls -l /proc/self/fd/ | grep -c socket:"
       assert(io.popen(listing):read("n") == 0)
       print("ready")

@@ -92,7 +92,7 @@ static void end_muffling(const muffle *state) {
 static bool set_options(MYSQL *db, const ob_mariadb_address *address) {
   /* Left to itself, the library takes "localhost" to mean its default socket, whatever the port. */
   unsigned protocol = address->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-  const my_bool ssl = address->ssl;
+  const my_bool ssl = (my_bool)address->ssl;
   const struct {
     enum mysql_option name;
     const void *value;
