@@ -135,7 +135,7 @@ describe("a payload", function()
       assert(os.setlocale("de"))
       print(4.5, outbox.encode({ 4.5, 1 / 3, 1.5e300 }), outbox.decode("4.5") * 2 == 9)
     ]],
-        { LOCPATH = dir }
+        { LOCPATH = dir, ASAN_OPTIONS = "detect_leaks=0" } -- glibc leaks its copy of LOCPATH
       )
       :succeed()
     assert.equal("4,5\t[4.5,0.3333333333333333,1.5000000000000001e+300]\ttrue\n", output)
@@ -159,7 +159,8 @@ describe("a payload", function()
       local kind = math.random(depth < 4 and 8 or 6)
       if kind < 7 then
         local decimal = math.random(-10 ^ 9, 10 ^ 9) / 10 ^ math.random(0, 25)
-        return ({ text(), float(), decimal, math.random(0) >> math.random(63), true, outbox.null })[kind]
+        local integer = math.random(0) >> math.random(0, 63)
+        return (select(kind, text(), float(), decimal, integer, true, outbox.null))
       end
       local container = kind == 7 and outbox.array() or {}
       for index = 1, math.random(0, 6) do

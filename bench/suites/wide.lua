@@ -1,6 +1,7 @@
 -- Every feature, on inputs that the headline figures do not cover. Each figure stands beside the
 -- same store's on the peers' payload, or on a tenth of the events. PARTS="workloads scale" picks.
 local harness = require("bench.harness")
+local outbox = require("outbox")
 local support = require("spec.support")
 local workloads = require("bench.workloads")
 
@@ -40,7 +41,7 @@ local function bulk(store, producers)
   local count = sized(store, 400000) // producers
   return on_empty_store(store, function(url)
     local processes, began, ended = {}, math.huge, 0
-    assert(require("outbox").open(url)):close()
+    assert(outbox.open(url)):close()
     for index = 1, producers do
       processes[index] = harness.role("producer", { url = url, count = count, options = {} })
     end
@@ -62,6 +63,48 @@ function parts.producers(store)
     beside = "one",
     theirs = rates.one,
   })
+end
+
+-- Whole processes: `outbox emit` reads JSON Lines, and `outbox worker` decodes each payload.
+function parts.command(store)
+  local dir, count = harness.lasting_dir(), sized(store, 100000)
+  local lines = {}
+  for seq = 1, count do
+    local event = { type = "t", aggregate_type = "order", aggregate_id = seq }
+    event.payload = harness.event(seq)
+    lines[seq] = outbox.encode(event)
+  end
+  support.write_file(dir .. "/events.jsonl", table.concat(lines, "\n"))
+  support.write_file(
+    dir .. "/handlers.lua",
+    'return function(box) box:subscribe("s", "*", function(event) return event.payload end) end'
+  )
+  local function rate(url, ...)
+    local command = table.concat({ "bin/outbox --db", support.quote(url), ... }, " ")
+    return count
+      / harness.time(function()
+        local output, status = support.shell(command)
+        assert(status == 0, output)
+      end)
+      * 1000
+  end
+  local rates = harness.medians({
+    command = on_empty_store(store, function(url)
+      local emit = rate(url, "emit", dir .. "/events.jsonl")
+      local drain = rate(url, "worker --drain --handlers", dir .. "/handlers.lua")
+      local box <close> = assert(outbox.open(url))
+      assert(box:stats().delivered == count)
+      return { emit = emit, drain = drain }
+    end),
+    lua = on_empty_store(store, function(url)
+      return harness.role("workload", { url = url, index = 1, count = count }).finish()
+    end),
+  })
+  harness.heading("The command line on " .. store)
+  for _, row in ipairs({ { "emit", "outbox emit" }, { "drain", "outbox worker --drain" } }) do
+    local ours, theirs = rates.command[row[1]], rates.lua[row[1] .. "_per_s"]
+    harness.report({ measure = row[2], unit = "/s", ours = ours, beside = "Lua", theirs = theirs })
+  end
 end
 
 function parts.scale(store)
@@ -94,7 +137,7 @@ function parts.scale(store)
 end
 
 for _, store in ipairs(support.stores) do
-  for part in (os.getenv("PARTS") or "workloads producers scale"):gmatch("%S+") do
+  for part in (os.getenv("PARTS") or "workloads producers command scale"):gmatch("%S+") do
     parts[part](store)
   end
 end
