@@ -248,7 +248,7 @@ return function(box, adapter, about)
   if not intake then
     return nil, message, code
   end
-  return setmetatable({
+  local db = setmetatable({
     _box = box,
     _adapter = adapter,
     _dialect = dialect,
@@ -257,4 +257,5 @@ return function(box, adapter, about)
     _untrimmed = 0,
     _trim_at = 0,
   }, Database)
+  return db
 end

@@ -49,7 +49,7 @@ end
 
 --- Lets events be written through the host's connection, and so inside its transactions.
 ---@param connection any LuaSQL's or LuaDBI's, or an outbox.Adapter
----@return outbox.Database? db
+---@return outbox.Database|outbox.MongoDatabase|nil db
 ---@return string? message
 ---@return outbox.Code? code
 function Box:attach(connection)

@@ -174,7 +174,8 @@ end
 ---@return outbox.StoredEvent?
 local function stored(box, id)
   local event, message = box:get(id)
-  return event or assert(not message, message) and nil
+  assert(not message, message)
+  return event
 end
 
 --- Checks that an event is stored under the id that `emit` returned. With `db`, it is emitted in a

@@ -36,8 +36,11 @@ end
 ---@param ... any
 function Box:publish(topic, ...)
   local listeners = self._listeners and self._listeners[topic]
-  for index = 1, listeners and #listeners or 0 do
-    local returned, problem = pcall(listeners[index].fn, ...)
+  if not listeners then
+    return
+  end
+  for _, listener in ipairs(listeners) do
+    local returned, problem = pcall(listener.fn, ...)
     if not returned then
       self:_say("error", ("a listener of %s failed: %s"):format(topic, problem))
     end
