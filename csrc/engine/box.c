@@ -1,11 +1,12 @@
 #include "engine/box.h"
 
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include "engine/sweep.h"
 
-enum { OPENING_SWEEP_PATIENCE_MS = 250 };
+enum { OPENING_SWEEP_PATIENCE_MS = 250, EXIT_PATIENCE_MS = 1000 };
 
 /* The only global state. The module is never unloaded, so the handlers stay valid. */
 static LIST_HEAD(, ob_box) open_boxes = LIST_HEAD_INITIALIZER(open_boxes);
@@ -60,6 +61,34 @@ static void in_child(void) {
   pthread_mutex_unlock(&open_boxes_lock);
 }
 
+/* An exit may come from a signal handler, on the very thread that holds the lock. */
+static bool lock_at_exit(pthread_mutex_t *lock) {
+  for (int64_t deadline = ob_steady_ms() + EXIT_PATIENCE_MS; pthread_mutex_trylock(lock) != 0;) {
+    if (ob_steady_ms() >= deadline) return false;
+    ob_sleep_us(1000);
+  }
+  return true;
+}
+
+/* Servers' client libraries, and OpenSSL, free their state at exit even under a thread using it. */
+static void before_exit(void) {
+  if (!lock_at_exit(&open_boxes_lock)) return;
+  ob_box *box;
+  LIST_FOREACH(box, &open_boxes, link) {
+    if (box->setup.driver->embedded || !lock_at_exit(&box->guard)) continue;
+    if (box->worker) ob_worker_park(box->worker);
+    ob_thread_park(&box->flusher.thread);
+    ob_box_leave(box);
+  }
+  pthread_mutex_unlock(&open_boxes_lock);
+}
+
+/* OpenSSL registers its handler as it starts. Ours comes after that, and so runs before it. */
+static void watch_for_exit(void) {
+  OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CRYPTO_STRINGS, NULL);
+  atexit(before_exit);
+}
+
 static void watch_for_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
 
 static void configure(ob_box *box, const ob_box_options *options) {
@@ -106,8 +135,9 @@ static bool connect_box(ob_box *box, const char *spool_dir, ob_error *error) {
 }
 
 ob_box *ob_box_open(const ob_box_options *options, ob_error *error) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_for_forks);
+  static pthread_once_t forks = PTHREAD_ONCE_INIT, exits = PTHREAD_ONCE_INIT;
+  pthread_once(&forks, watch_for_forks);
+  if (!options->driver->embedded) pthread_once(&exits, watch_for_exit);
   ob_box *box = calloc(1, sizeof *box);
   if (!box) {
     ob_fail_memory(error);
