@@ -9,7 +9,7 @@
 
 #define POLLER_TYPE "outbox.core.poller"
 
-enum { GRACE_AFTER_FORK_MS = 200, RETRY_MS = 1000 };
+enum { GRACE_AFTER_FORK_MS = 200, RETRY_MS = 1000, EXIT_PATIENCE_MS = 200 };
 
 typedef struct poller {
   ob_thread thread;
@@ -17,6 +17,7 @@ typedef struct poller {
   ob_log *log;      /* the host's box's, which outlives the thread */
   /* Strings of the host's state, which this userdata keeps alive. */
   const char *path, *cpath, *settings;
+  atomic_bool is_resting, must_rest;
   LIST_ENTRY(poller) link;
 } poller;
 
@@ -27,10 +28,17 @@ static poller *own_poller(lua_State *L) { return lua_touserdata(L, lua_upvaluein
 
 /* Waits for a descriptor or that many seconds. Returns whether to go on. */
 static int await_work(lua_State *L) {
-  const ob_thread *thread = &own_poller(L)->thread;
-  ob_wait_readable(thread->bell, (int)luaL_checkinteger(L, 1),
-                   (int64_t)(luaL_checknumber(L, 2) * 1000));
-  lua_pushboolean(L, !thread->stopping);
+  poller *self = own_poller(L);
+  int descriptor = (int)luaL_checkinteger(L, 1);
+  int64_t wait_ms = (int64_t)(luaL_checknumber(L, 2) * 1000);
+  do {
+    self->is_resting = true;
+    ob_wait_readable(self->thread.bell, descriptor, wait_ms);
+    self->is_resting = false;
+    descriptor = -1;
+    wait_ms = OB_NEVER;
+  } while (self->must_rest && !self->thread.stopping);
+  lua_pushboolean(L, !self->thread.stopping);
   return 1;
 }
 
@@ -119,13 +127,27 @@ static void restart_in_child(void) {
   unlock_pollers();
 }
 
-static void watch_for_forks(void) {
+/* Another step would restart the threads that its box parks at exit, under libraries that are being
+ * torn down. A slow handler does not hold the exit up. */
+static void rest_at_exit(void) {
+  if (pthread_mutex_trylock(&running_pollers_lock) != 0) return;
+  int64_t deadline = ob_steady_ms() + EXIT_PATIENCE_MS;
+  poller *self;
+  LIST_FOREACH(self, &running_pollers, link) {
+    self->must_rest = true;
+    while (!self->is_resting && ob_steady_ms() < deadline) ob_sleep_us(1000);
+  }
+  unlock_pollers();
+}
+
+static void watch_process(void) {
   pthread_atfork(lock_pollers, unlock_pollers, restart_in_child);
+  atexit(rest_at_exit);
 }
 
 static int start(lua_State *L) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_for_forks);
+  pthread_once(&once, watch_process);
   poller *self = luaL_checkudata(L, 1, POLLER_TYPE);
   ob_error error = {0};
   lock_pollers();

@@ -50,6 +50,21 @@ support.on_each_store("polling on a thread", function(new_place)
     assert.same({ subscription = "noting", id = id }, place:logged("there is no n")[1].fields)
   end)
 
+  it("lets the host exit at any moment, and loses nothing", function()
+    for n = 1, 5 do
+      place
+        :start(([[
+        local box = open()
+        assert(box:start_polling(nil, { handlers = "spec.hosts.noting" }))
+        box:emit("entry:create", "entry", 1, { n = 1 })
+        uv.sleep(%d)
+        os.exit(true)
+      ]]):format(n * n))
+        :succeed()
+    end
+    assert.equal(5, #require("outbox.testing").emitted(place:open()))
+  end)
+
   it("goes on in both processes after a fork #uninstrumented", function()
     place
       :start([[
