@@ -181,16 +181,17 @@ static bool add_writes(mongoc_bulk_operation_t *bulk, const ob_table *table, con
   bool added = true;
   for (size_t i = 0; added && i < count; i++) {
     const void *record = ob_record_at(table, records, i);
-    bson_reinit(&key);
     bson_reinit(&document);
-    append_key(&key, table, record);
-    bson_concat(&document, &key);
+    append_key(&document, table, record);
     append_columns(&document, table->columns + table->key_count,
                    table->columns + table->column_count, record);
-    added =
-        table->insert_only
-            ? mongoc_bulk_operation_insert_with_opts(bulk, &document, &options, cause)
-            : mongoc_bulk_operation_replace_one_with_opts(bulk, &key, &document, &options, cause);
+    if (table->insert_only) {
+      added = mongoc_bulk_operation_insert_with_opts(bulk, &document, &options, cause);
+    } else {
+      bson_reinit(&key);
+      append_key(&key, table, record);
+      added = mongoc_bulk_operation_replace_one_with_opts(bulk, &key, &document, &options, cause);
+    }
   }
   return added;
 }
