@@ -11,7 +11,7 @@ local function survives(fewest, script, ...)
   local output = start(script, ...):succeed(LIMIT_MS)
   assert.is_true(tonumber(output:match("(%d+) faults\n$")) >= fewest, output)
   if os.getenv("OUTBOX_EVERY_FAULT") then
-    io.write(" ", script, " ", table.concat({ ... }, " "), ": ", output)
+    io.write(" ", script, " ", table.concat({ ... }, " "), ": ", output:match("%d+ faults\n$"))
   end
 end
 

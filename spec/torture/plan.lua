@@ -1,6 +1,6 @@
 -- What is emitted, and who should get it. An event is named by its stream, which is one box's
 -- life, and its number in that stream. All else follows from those two.
-local plan = { AGGREGATES = 16, STREAMS_A_PROCESS = 100 }
+local plan = { AGGREGATES = 64, STREAMS_A_PROCESS = 100 }
 
 function plan.type_of(n)
   return n % 2000 == 10 and "rare:cursed" or n % 50 == 3 and "rare:plain" or "bulk:plain"
