@@ -36,6 +36,36 @@ describe("#mongodb", function()
     assert.matches("replica set", select(2, outbox.open(url .. "?replicaSet=spec")))
   end)
 
+  it("follows a set to its next primary, and loses nothing that was flushed", function()
+    local servers, members, addresses = {}, {}, {}
+    for index = 1, 3 do
+      local address, server = start_server(support.scratch_dir(), "--replSet spec")
+      servers[address], addresses[index] = server, address
+      members[index] = { _id = index, host = address }
+    end
+    local first <close> = store.connect("mongodb://" .. addresses[1])
+    local set = { _id = "spec", members = members, settings = { electionTimeoutMillis = 2000 } }
+    store.run(first, "admin", "replSetInitiate", set)
+    local url = ("mongodb://%s/outbox?replicaSet=spec"):format(table.concat(addresses, ","))
+    local options = { spool_dir = support.scratch_dir(), log = function() end }
+    local box <close> = support.wait_for("a primary", function()
+      return outbox.open(url, options)
+    end)
+    local events = support.collect(box, "all", "*")
+
+    for n = 1, 200 do
+      box:emit("a", "b", 1, { n = n })
+      if n == 100 then
+        assert(box:flush())
+        servers[store.run(first, "admin", "hello", 1).primary]:signal("sigkill")
+      end
+    end
+    support.wait_for("the deliveries", function()
+      return box:process_batch(200) and box:pending_count() == 0
+    end)
+    assert.same(support.range(1, 200), support.pluck(events))
+  end)
+
   it("gives up on a frozen server, and stores the events once it thaws", function()
     local dir = support.scratch_dir()
     local address, server = start_server(dir, "--replSet spec")

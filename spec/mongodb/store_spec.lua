@@ -129,15 +129,13 @@ describe("the store on #mongodb", function()
 
     local locale = place.dir .. "/de_DE.UTF-8"
     assert.equal(0, select(2, support.shell("localedef -i de_DE -f UTF-8 " .. locale)))
-    place
-      :start(
-        [[
-          assert(os.setlocale("de_DE.UTF-8"))
-          assert(open()._core:take_in())
-        ]],
-        { LOCPATH = place.dir }
-      )
-      :succeed()
+    local german = [[
+      local box = open()
+      uv.os_setenv("LOCPATH", dir)
+      assert(os.setlocale("de_DE.UTF-8"))
+      assert(box._core:take_in())
+    ]]
+    place:start(german):succeed()
     assert.equal(4, support.drain(box).delivered)
     assert.same(
       { object_id, { n = 4.5, tags = {} } },

@@ -309,7 +309,7 @@ describe("a host's transactions on #mongodb", function()
           assert(db:insert_one("posts", { _id = 1 }))
           local child = system.fork()
           if child == 0 then
-            print(select(2, db:insert_one("posts", { _id = 2 })))
+            print((select(2, db:insert_one("posts", { _id = 2 }))))
             box:close()
             os.exit(0)
           end

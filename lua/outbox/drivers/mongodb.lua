@@ -146,12 +146,12 @@ end
 --- MongoDB refuses a write to a document that another transaction holds, where SQL would wait. A
 --- connection that was lost while idle gets one more try.
 ---@param tries integer
----@param began integer
+---@param waited_ms integer since the first try ended
 ---@return boolean
-function Transaction:may_be_repeated(tries, began)
+function Transaction:may_be_repeated(tries, waited_ms)
   local code = self.failure and self.failure.code
   if code == "busy" then
-    return self.db._box._core:serve_host("pause", tostring(core.steady_ms() - began)) == "again"
+    return self.db._box._core:serve_host("pause", tostring(waited_ms)) == "again"
   end
   return code == "unavailable" and tries == 1
 end
@@ -168,7 +168,7 @@ function Database:transaction(fn, ...)
   elseif self._open then
     return self._open:nest(fn, ...)
   end
-  local began = core.steady_ms()
+  local first_ended
   for tries = 1, math.maxinteger do
     local number, message, code = control(self, "begin", "0")
     if not number then
@@ -179,7 +179,8 @@ function Database:transaction(fn, ...)
       Transaction
     )
     local results = table.pack(pcall(open.run, open, fn, ...))
-    if not open:may_be_repeated(tries, began) then
+    first_ended = first_ended or core.steady_ms()
+    if not open:may_be_repeated(tries, core.steady_ms() - first_ended) then
       if not results[1] then
         error(results[2], 0)
       end
@@ -340,7 +341,8 @@ function mongodb.attach(box, adapter)
       return nil, message:format(check.show(theirs), check.show(about.database)), "invalid"
     end
   end
-  return setmetatable({ _box = box, _adapter = adapter }, Database)
+  local db = setmetatable({ _box = box, _adapter = adapter }, Database)
+  return db
 end
 
 --- Each coroutine has a database of its own for each box, so that its transactions nest, and
