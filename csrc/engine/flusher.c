@@ -49,7 +49,7 @@ static bool store_batch(ob_flusher *flusher) {
 static bool file_is_shared(ob_flusher *flusher) {
   ob_store *store = flusher->store;
   if (store->driver->embedded) {
-    ob_store_begin(store, OB_GLANCE, OB_REDOABLE);
+    ob_store_begin(store, OB_SNAPSHOT, OB_REDOABLE);
     ob_store_end(store, false, &(ob_error){0});
   }
   return store->shares_file;

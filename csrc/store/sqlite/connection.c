@@ -82,7 +82,9 @@ bool ob_sqlite_wait(ob_sqlite *self, int tries) {
   if (!tries) self->waiting_since = now;
   int64_t waited = now - self->waiting_since;
   if (waited >= self->base.patience_ms) return false;
-  ob_sleep_us(waited < 200 ? 50 : 1000);
+  /* Producers back off, and bring larger batches for it. A worker must catch the gaps between. */
+  bool is_eager = self->base.options.for_worker && waited < 200;
+  ob_sleep_us(is_eager ? 50 : ob_clamp(waited * 250, 50, 4000));
   return true;
 }
 

@@ -55,10 +55,9 @@ static void read_overview(ob_sqlite *self) {
     ob_set_integer(&overview->state, &state->columns[i], sqlite3_column_int64(row, (int)i));
   overview->head = sqlite3_column_int64(row, (int)state->column_count);
   overview->now = ob_system_ms();
-  if (self->base.access == OB_GLANCE) {
-    ob_sqlite_notice_host_tables(self);
-    overview->has_intake = ob_sqlite_has_intake(self);
-  }
+  ob_access access = self->base.access;
+  if (access == OB_GLANCE || access == OB_SNAPSHOT) ob_sqlite_notice_host_tables(self);
+  if (access == OB_GLANCE) overview->has_intake = ob_sqlite_has_intake(self);
   sqlite3_reset(row);
 }
 
