@@ -185,4 +185,11 @@ function harness.report(row)
   io.stdout:flush()
 end
 
+-- The usual line: two figures that have `per_s`.
+function harness.compare_rates(measure, ours, beside, theirs, at_least)
+  local row = { measure = measure, unit = "/s", beside = beside, at_least = at_least }
+  row.ours, row.theirs = ours.per_s, theirs.per_s
+  harness.report(row)
+end
+
 return harness

@@ -53,16 +53,7 @@ local call = harness.medians({
   end,
 })
 
-local function compare(measure, figure, beside, other, at_least)
-  harness.report({
-    measure = measure,
-    unit = "/s",
-    ours = figure.per_s,
-    beside = beside,
-    theirs = other.per_s,
-    at_least = at_least,
-  })
-end
+local compare = harness.compare_rates
 
 harness.heading("SQLite")
 harness.report({

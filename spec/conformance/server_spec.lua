@@ -19,18 +19,6 @@ local function stop_server(place)
   place.store.stop(place)
 end
 
-local function await_notes(place, name, count)
-  support.wait_for(("%d notes of %s"):format(count, name), function()
-    return #place:notes(name) >= count
-  end)
-end
-
-local function await_drained(box)
-  support.wait_for("the backlog to drain", function()
-    return box:pending_count() == 0
-  end)
-end
-
 local function await_flush(box)
   support.wait_for("a flush", function()
     return box:flush()
@@ -171,7 +159,7 @@ on_each_server("a restart of the server", function(new_place)
 
     for n = 1, 3 do
       box:emit("rare", "entry", 1, { n = n })
-      await_notes(place, "rare", n)
+      place:await_notes("rare", n)
     end
     assert.same({ "1", "2", "3" }, place:notes("rare"))
   end)
@@ -184,7 +172,7 @@ on_each_server("a restart of the server", function(new_place)
     end
     local producers = { start_producer(place), start_producer(place) }
     local function await_progress()
-      await_notes(place, "seen", #place:notes("seen") + 100)
+      place:await_notes("seen", #place:notes("seen") + 100)
     end
     for round = 1, 8 do
       await_progress()
@@ -198,7 +186,7 @@ on_each_server("a restart of the server", function(new_place)
     end
     await_progress()
     stop_producers(place, producers)
-    await_drained(box)
+    support.await_drained(box)
     assert_all_seen_in_order(place)
     for _, worker in ipairs(workers) do
       assert(not worker:has_ended(), worker:output())

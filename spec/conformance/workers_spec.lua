@@ -8,18 +8,6 @@ local function numbers(lines)
   return parsed
 end
 
-local function await_drained(box)
-  support.wait_for("the backlog to drain", function()
-    return box:pending_count() == 0
-  end)
-end
-
-local function await_notes(place, name, count)
-  support.wait_for(("%d notes of %s"):format(count, name), function()
-    return #place:notes(name) >= count
-  end)
-end
-
 support.on_each_store("workers in processes of their own", function(new_place)
   it("share lanes, and deliver each event once and each aggregate in order", function()
     local place = new_place()
@@ -46,7 +34,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
     for _, producer in ipairs(producers) do
       producer:succeed()
     end
-    await_drained(box)
+    support.await_drained(box)
 
     local by_aggregate, aggregates = {}, 0
     for _, line in ipairs(place:notes("seen")) do
@@ -78,7 +66,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
         :await_output("ready")
     end
     local id = box:emit("a", "b", 1, {})
-    await_drained(box)
+    support.await_drained(box)
     assert.same({ 1, 0 }, { #place:notes("calls"), box:get(id).attempts })
   end)
 
@@ -96,7 +84,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
       end))
       assert(box:run({ idle_exit_ms = 100 }))
     ]])
-    await_notes(place, "late", 1)
+    place:await_notes("late", 1)
     local events = support.collect(box, "s", "*")
     support.wait_for("the takeover", function()
       box:process_batch()
@@ -163,7 +151,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
       end, { timeout_ms = 1500, retry = { base_ms = 1 } }))
       assert(box:run())
     ]])
-    await_notes(place, "hanging", 1)
+    place:await_notes("hanging", 1)
     support.wait_for("the other worker's work", function()
       box:process_batch(1000)
       return box:pending_count() == 0

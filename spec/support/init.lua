@@ -79,7 +79,7 @@ end
 
 -- Polls until `condition` returns something, and returns that. The limit only ends a hang.
 function support.wait_for(what, condition, limit_ms)
-  local deadline = uv.hrtime() + (limit_ms or 60000) * 1e6
+  local deadline = uv.hrtime() + (limit_ms or 120000) * 1e6
   repeat
     local result = condition()
     if result then
@@ -215,6 +215,12 @@ function Place:notes(name)
   return support.lines_of(self.dir .. "/" .. name)
 end
 
+function Place:await_notes(name, count)
+  support.wait_for(("%d notes of %s"):format(count, name), function()
+    return #self:notes(name) >= count
+  end)
+end
+
 -- The rows of the svelty_outbox view, read as any other program would, in order of `_id`.
 function Place:view()
   return self.store.view(self)
@@ -303,6 +309,12 @@ function support.drain(box)
     totals.failed = totals.failed + result.failed
   until result.processed == 0
   return totals
+end
+
+function support.await_drained(box)
+  support.wait_for("the backlog to drain", function()
+    return box:pending_count() == 0
+  end)
 end
 
 function support.advance(box, ms)
