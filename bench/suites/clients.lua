@@ -1,5 +1,5 @@
 -- The outbox with its default settings on MariaDB and MongoDB, beside the client library's own bulk
--- insert of the same rows into the same table, with its index and as durably. Only the outbox's side
+-- insert of the same rows into the same table, with its index and as durably. Only the outbox
 -- builds and encodes payloads. Each run has a new database.
 local harness = require("bench.harness")
 local outbox = require("outbox")
