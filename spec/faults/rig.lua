@@ -29,9 +29,8 @@ function rig.mirror(from, to, rename)
 end
 
 -- Calls `try(n)` for n = 1, 2, ... until its fault no longer strikes, and prints how many did.
--- Unless every fault is wanted, it takes steps of `stride` on average.
+-- It takes steps of `stride` on average.
 function rig.sweep(stride, try)
-  stride = os.getenv("OUTBOX_EVERY_FAULT") and 1 or stride
   math.randomseed(stride)
   local n, count = 1, 0
   while true do

@@ -67,16 +67,33 @@ function mongodb.attach(_, box)
   return setmetatable(host, { __close = nothing })
 end
 
-function mongodb.each_thing(_, place, visit)
-  for _, thing in ipairs(place.store.documents(place, "things")) do
-    visit(thing.stream, thing.n)
+-- In batches that are small enough to decode.
+local function each_document(place, collection, visit)
+  local client <close> = place.store.connect(place.url)
+  local cursor = place.store.run(client, place.database, "find", collection).cursor
+  while true do
+    for _, document in ipairs(cursor.firstBatch or cursor.nextBatch) do
+      visit(document)
+    end
+    if cursor.id == 0 then
+      return
+    end
+    local id = { ["$numberLong"] = tostring(cursor.id) }
+    local fields = { collection = collection, batchSize = 1000 }
+    cursor = place.store.run(client, place.database, "getMore", id, fields).cursor
   end
 end
 
+function mongodb.each_thing(_, place, visit)
+  each_document(place, "things", function(thing)
+    visit(thing.stream, thing.n)
+  end)
+end
+
 function mongodb.each_event(_, place, visit)
-  for _, row in ipairs(place:view()) do
+  each_document(place, "svelty_outbox", function(row)
     visit(row._id, row.eventType, row.aggregateId, row.payload, row.status)
-  end
+  end)
 end
 
 return { sqlite = sql, postgres = sql, mariadb = sql, mongodb = mongodb }

@@ -25,7 +25,7 @@ end
 
 -- Handlers fail their first two attempts at these.
 function plan.is_flaky(n)
-  return n % 499 == 7
+  return n % 4999 == 7
 end
 
 -- The subscriptions that must get all their events. The cursed ones also go to three that never

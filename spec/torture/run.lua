@@ -110,7 +110,7 @@ end
 
 -- Or the workers would fall behind, and make most deliveries when the faults are over.
 local function hold_emitters_if_behind(cast, box)
-  local most = math.max(events // 50, SMALL_BACKLOG)
+  local most = math.max(events // 10, SMALL_BACKLOG)
   if backlog(box) > most then
     support.write_file(cast.run.hold_file, "")
     await_backlog(cast, box, most // 2)
