@@ -52,14 +52,22 @@ local function start_worker(place)
 end
 
 -- It emits 1, 2, 3... on each of its aggregates until it is told to stop, and notes how far it got.
-local function start_producer(place)
-  local producer = place:start([[
+-- It stays at most `lead` events ahead of half the deliveries: after workers have died, a backlog
+-- may go one event at a time, and a long one would take a slow machine minutes.
+local function start_producer(place, lead)
+  local producer = place:start(("local lead = %d "):format(lead or math.maxinteger // 2) .. [[
     local box, n = open(), 0
+    local function deliveries()
+      local seen <close> = assert(io.open(dir .. "/seen", "a+"))
+      return select(2, seen:read("a"):gsub("\n", ""))
+    end
     print("ready")
     repeat
-      n = n + 1
-      for aggregate = 1, 8 do
-        box:emit("t", "entry", uv.os_getpid() .. "-" .. aggregate, { n = n })
+      if n * 8 < deliveries() // 2 + lead then
+        n = n + 1
+        for aggregate = 1, 8 do
+          box:emit("t", "entry", uv.os_getpid() .. "-" .. aggregate, { n = n })
+        end
       end
       uv.sleep(n < 500 and 10 or 100)
     until uv.fs_stat(dir .. "/stop")
@@ -170,7 +178,7 @@ on_each_server("a restart of the server", function(new_place)
     for index = 1, 4 do
       workers[index] = start_worker(place)
     end
-    local producers = { start_producer(place), start_producer(place) }
+    local producers = { start_producer(place, 200), start_producer(place, 200) }
     local function await_progress()
       place:await_notes("seen", #place:notes("seen") + 100)
     end
