@@ -4,6 +4,7 @@
 
 /* What all of a worker's claims share. */
 enum { ALL_JOBS = 16384, ALL_BYTES = 8 << 20, SMALLEST_WINDOW = 16 };
+enum { HELD_BATCH = 512 };
 
 typedef struct {
   ob_worker *worker;
@@ -34,7 +35,9 @@ static bool choose_retry(load *self, const ob_retry *row) {
   return true;
 }
 
-/* Due rows, then what is held behind them, so that a freed aggregate goes on in batches. */
+/* Due rows, then what is held behind them, so that a freed aggregate goes on in batches. A failure
+ * wastes the rest of its batch: so those are small, and none follows a row that has failed before.
+ */
 static void choose_retries(load *self) {
   const ob_claim *claim = self->claim;
   int64_t due_by = ob_min(self->worker->store_now, self->worker->due_by);
@@ -44,12 +47,13 @@ static void choose_retries(load *self) {
   ob_select(self->store, &rows, OB_RETRIES_BY_DUE, self->room + claim->from_retries,
             OB_IS(claim->lane), OB_IS(OB_WAITING), OB_BETWEEN(0, due_by));
   OB_EACH(row, rows) {
-    if (choose_retry(self, row) && row->aggregate)
+    if (choose_retry(self, row) && row->aggregate && !row->attempts)
       ob_push(self->arena, &aggregates, row->aggregate);
   }
   ob_integers_order(&aggregates);
-  ob_select(self->store, &rows, OB_RETRIES_OF_AGGREGATES, has_room(self) ? self->room : 0,
-            OB_IS(claim->lane), OB_IS(OB_HELD), OB_AMONG(aggregates));
+  ob_select(self->store, &rows, OB_RETRIES_OF_AGGREGATES,
+            has_room(self) ? ob_min(self->room, HELD_BATCH) : 0, OB_IS(claim->lane), OB_IS(OB_HELD),
+            OB_AMONG(aggregates));
   OB_EACH(row, rows) choose_retry(self, row);
 }
 
