@@ -23,6 +23,7 @@ $(FUZZ)/bin/%: $(FUZZ)/objects/spec/fuzz/%.o $(FUZZED_SOURCES:%.c=$(FUZZ)/object
 	$(FUZZ_CC) -fsanitize=fuzzer -o $@ $^ $$(pkg-config --libs $(CORE_LIBRARIES) lua5.4) -lm
 
 # Each line of NAME.seeds is a first input. What is found is kept in build/fuzz for the next run.
+# Leaks are looked for at the end only, since beside a collector every input seems to have one.
 .PHONY: fuzz fuzzers
 fuzzers: $(FUZZERS:%=$(FUZZ)/bin/%)
 fuzz:
@@ -32,7 +33,7 @@ fuzz:
 	  corpus=$(FUZZ)/corpus/$$name log=$(FUZZ)/$$name.log; mkdir -p $$corpus; \
 	  awk -v to=$$corpus/seed- '{ printf "%s", $$0 > (to NR) }' spec/fuzz/$$name.seeds || exit; \
 	  if $(IN_TREE) $(FUZZ)/bin/$$name -max_total_time=$(SECONDS_EACH) -timeout=20 -max_len=4096 \
-	    -artifact_prefix=$(FUZZ)/$$name- $$corpus >$$log 2>&1; \
+	    -detect_leaks=0 -artifact_prefix=$(FUZZ)/$$name- $$corpus >$$log 2>&1; \
 	  then passed=$$((passed + 1)); echo "$$name: $$(tail -n 1 $$log)"; \
 	  else failed=$$((failed + 1)); echo "$$name:"; grep -v '^#[0-9]' $$log | tail -n 60; fi; \
 	done; echo "$$passed passed, $$failed failed"; [ $$failed = 0 ]
