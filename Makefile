@@ -112,6 +112,9 @@ test-all: full-test-packages
 # build or run other programs, which the sanitizers would learn nothing from.
 test-asan: SANITIZERS = address,undefined
 test-tsan: SANITIZERS = thread
+# The specs in which our threads meet: the flusher, the worker, the sender and the poller.
+test-tsan: ARGS ?= $(addprefix spec/,sqlite webhooks hosts/polling_spec.lua interface_spec.lua \
+  $(patsubst %,conformance/%_spec.lua,emit deliver subscriptions workers crash webhook))
 test-asan test-tsan: test-%:
 	@$(MAKE) --no-print-directory --silent -j2 specs BUILD=$(BUILD)/$* SANITIZE=$(SANITIZERS) \
 	  RUN_WITH="LD_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(SANITIZER_OPTIONS)" \

@@ -67,6 +67,7 @@ static int next_log_line(lua_State *L) {
   const ob_text texts[] = {ob_text_of(ob_level_name(line->level)), ob_copy(arena, line->message),
                            ob_copy(arena, line->topic.subscription),
                            ob_copy(arena, line->topic.event_id)};
+  if (arena->error->code) return 0; /* the line waits for the next call */
   ob_log_drop(&self->box->setup.log);
   for (size_t i = 0; i < OB_COUNT(texts); i++) {
     if (texts[i].size) ob_lua_push_text(L, texts[i]);

@@ -30,6 +30,7 @@ local EXPECTED = {
 }
 local STATUSES = "delivered 10, failed 2"
 
+local garbled -- a line of the log
 local stood_back -- a worker without the memory for an event leaves it to others for a while
 
 local function open()
@@ -39,6 +40,7 @@ local function open()
     flush_ms = 3600000,
     retry = { base_ms = 0, attempts = 2 },
     log = function(_, message)
+      garbled = garbled or type(message) ~= "string"
       stood_back = stood_back or message:find("this worker is out of memory")
     end,
   })
@@ -125,6 +127,7 @@ local function travel()
 end
 
 local function verify(calls)
+  assert(not garbled, "the logger got no message")
   for aggregate, expected in pairs(EXPECTED) do
     assert(calls[aggregate] == expected, ("%s got %s"):format(aggregate, calls[aggregate]))
   end
