@@ -108,8 +108,8 @@ static void renew_or_release(exchange *self, ob_claim *claim) {
 }
 
 /* A lane's last owner may have died of any event that it had loaded. Going through many of them one
- * at a time costs a commit each, so that waits for a second death among them. A third ends it, since
- * `running` then names the culprit, or shows that this lane has none. */
+ * at a time costs a commit each, so that waits for a second death among them. A third ends it,
+ * since `running` then names the culprit, or shows that this lane has none. */
 static int64_t care_after_death(const ob_lane *lane) {
   int64_t suspects = ob_min(OB_LARGEST_WINDOW, lane->queued + lane->waiting);
   return suspects <= FEW_SUSPECTS || lane->careful < 0 ? suspects : -suspects;
