@@ -67,7 +67,9 @@ static void report(ob_flusher *flusher, progress *state, bool stored) {
     *state = (progress){.untidy = true};
     return;
   }
-  if (!state->failures++) state->since = ob_steady_ms();
+  if (!state->failures) state->since = ob_steady_ms();
+  /* Waiting for a lock is pause enough. A longer one would leave the lock idle. */
+  state->failures = flusher->trouble.code == OB_BUSY ? 1 : state->failures + 1;
   bool brief =
       flusher->trouble.code == OB_BUSY && ob_steady_ms() - state->since < flusher->setup->wait_ms;
   if (state->reported || brief) return;

@@ -1,6 +1,6 @@
 #include "engine/router.h"
 
-enum { STRETCH = 4096, MOST_ROWS = 16384 };
+enum { STRETCH = 8192, MOST_ROWS = 16384 };
 
 bool ob_resize_lanes(ob_ledger *ledger, ob_definition *definition) {
   ob_subscription *row = &definition->row;

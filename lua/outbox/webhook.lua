@@ -21,6 +21,8 @@ local Box = require("outbox.box")
 ---@field concurrency? integer requests at once: 32
 ---@field from? "pending"|"start" where a new webhook begins
 
+local LONGEST_URL = 8192
+
 local check_patterns = check.list(check.pattern)
 
 ---@type outbox.Check
@@ -50,6 +52,14 @@ local function check_private(value, name)
 end
 
 ---@type outbox.Check
+local function check_url(value, name)
+  if #check.string(value, name) > LONGEST_URL then
+    error(("%s must not be longer than %d bytes"):format(name, LONGEST_URL), 0)
+  end
+  return check_private(value, name)
+end
+
+---@type outbox.Check
 local function check_headers(value, name)
   local headers = {}
   for key, given in pairs(check.table(value, name)) do
@@ -59,7 +69,7 @@ local function check_headers(value, name)
 end
 
 local check_options = check.options({
-  url = check_private,
+  url = check_url,
   events = check_events,
   secret = check.list(signature.check_secret),
   tenant = check.name,

@@ -51,7 +51,7 @@ describe("under caps on memory and time #uninstrumented", function()
     { "box:subscribe(huge, '*', print)", "name must be UTF-8 of at most 255 bytes" },
     { "box:subscribe('a', huge, print)", "patterns must be UTF-8 of at most 255 bytes" },
     { "box:subscribe('a', '*', print, { lanes = 257 })", "from 1 to 256" },
-    { "box:webhook('a', { url = 'http://127.0.0.1/' .. huge })", TOO_LARGE },
+    { "box:webhook('a', { url = 'http://127.0.0.1/' .. huge })", "url must not be longer" },
     { "box:pending_count(huge)", "tenant must be UTF-8 of at most 255 bytes" },
     { "box:cleanup(huge)", "ISO 8601" },
     { "outbox.open('a.db', { allow_networks = huge })", "allow_networks" },
