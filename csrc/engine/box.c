@@ -8,7 +8,7 @@
 
 enum { OPENING_SWEEP_PATIENCE_MS = 250, EXIT_PATIENCE_MS = 1000 };
 
-/* The only global state. The module is never unloaded, so the handlers stay valid. */
+/* For the handlers of forks and exits. The module is never unloaded, so those stay valid. */
 static LIST_HEAD(, ob_box) open_boxes = LIST_HEAD_INITIALIZER(open_boxes);
 static pthread_mutex_t open_boxes_lock = PTHREAD_MUTEX_INITIALIZER;
 

@@ -103,8 +103,8 @@ const ob_table ob_tables[] = {
   { .column = #name, .test = OB_ONE_OF }
 #define ONE_TEXT_OF(name)                                                                          \
   { .column = #name, .test = OB_ONE_OF, .is_text = true }
-#define HEADERS OB_EVENTS, .without_last_column = true
-#define LABELS HEADERS, .width = 8 /* as far as `size`: all that routing needs */
+#define HEADERS OB_EVENTS, .width = OB_COUNT(events) - 1 /* all but the payload */
+#define LABELS OB_EVENTS, .width = 8 /* as far as `size`: all that routing needs */
 #define INDEX(name) .index = "svelty_outbox_" #name
 
 const ob_query ob_queries[] = {

@@ -92,9 +92,8 @@ typedef struct {
   ob_condition where[OB_MOST_CONDITIONS + 1];   /* all hold; ends at one without a column */
   const char *order[OB_MOST_ORDER_COLUMNS + 1]; /* ends at NULL; starts with any OB_ONE_OF column */
   bool descending;
-  bool without_last_column; /* which is left zeroed: it is the payload */
-  size_t width;             /* if not 0, a store need read only so many leading columns */
-  const char *index;        /* the one that serves it, or NULL for the primary key */
+  size_t width;      /* if not 0, it reads only so many leading columns */
+  const char *index; /* the one that serves it, or NULL for the primary key */
 } ob_query;
 
 extern const ob_table ob_tables[OB_TABLE_COUNT];
@@ -102,8 +101,7 @@ extern const ob_query ob_queries[OB_QUERY_COUNT];
 
 /* How many leading columns the query reads. */
 static inline size_t ob_query_width(const ob_query *query) {
-  if (query->width) return query->width;
-  return ob_tables[query->table].column_count - query->without_last_column;
+  return query->width ? query->width : ob_tables[query->table].column_count;
 }
 
 static inline const void *ob_record_at(const ob_table *table, const void *records, size_t index) {

@@ -37,6 +37,13 @@ function Box:_say(level, message)
   self:_relay_log()
 end
 
+---@return nil
+---@return string message
+---@return outbox.Code code
+function Box._refusal_when_disabled()
+  return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
+end
+
 --- Relays the log, and returns its arguments.
 ---@param ... any
 ---@return any ...
@@ -92,7 +99,7 @@ end
 ---@return outbox.Code? code
 function Box:emit(event_type, aggregate_type, aggregate_id, payload, tenant, options)
   if self._disabled then
-    return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
+    return Box._refusal_when_disabled()
   end
   local key, delay_ms
   if options ~= nil then

@@ -187,7 +187,7 @@ function Box:start_polling(interval_ms, options)
   if given.loop and given.handlers then
     error("start_polling: give options.loop or options.handlers, not both", 2)
   elseif self._disabled then
-    return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
+    return Box._refusal_when_disabled()
   elseif self._polling then
     return true
   end

@@ -224,7 +224,7 @@ local check_run_options = check.options({
 function Box:run(options)
   local given = check_run_options(options, "run: options")
   if self._disabled then
-    return nil, "the outbox is turned off by DISABLE_OUTBOX", "disabled"
+    return Box._refusal_when_disabled()
   end
   local _ <close> = given.stop_on_signal and self._core:heed_signals()
   local _ <close> = engage(self, "run", function(engine)

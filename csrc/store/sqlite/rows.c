@@ -11,8 +11,7 @@ static void write_test(ob_sql *sql, const ob_condition *condition, size_t index)
   ob_sql_add(sql, condition->test == OB_EQUALS || condition->is_text ? " = ?" : " BETWEEN ? AND ?");
 }
 
-/* Left to itself, the planner prefers a covering index, and scans a whole lane to delete one row.
- */
+/* Unhinted, the planner prefers a covering index, and scans a whole lane to delete one row. */
 static void write_hint(ob_sql *sql, const ob_query *query) {
   const ob_table *table = &ob_tables[query->table];
   if (query->index) ob_sql_add(sql, " INDEXED BY %s", query->index);
