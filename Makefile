@@ -120,7 +120,8 @@ test-asan test-tsan: test-%:
 	  RUN_WITH="LD_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(SANITIZER_OPTIONS)" \
 	  ARGS="--exclude-tags=uninstrumented $(ARGS)"
 
-SANITIZER_OPTIONS = TSAN_OPTIONS='halt_on_error=1 report_thread_leaks=0'
+SANITIZER_OPTIONS = TSAN_OPTIONS='halt_on_error=1 report_thread_leaks=0' \
+  LSAN_OPTIONS='suppressions=$(CURDIR)/spec/support/leaks.supp print_suppressions=0'
 
 # Each store has a script bin/server-NAME, which takes `up` or `down`.
 servers-up servers-down: servers-%:
@@ -150,7 +151,7 @@ lint-c:
 	@bin/need-packages $(CORE_PACKAGES) $(call of_stores,PACKAGES,$(SERVER_STORES)) clang-format clang-tidy
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P2 -I{} clang-tidy --quiet {} -- $(COMPILE) \
-	  -DOB_STORE=sqlite $$(pkg-config --cflags $(CORE_LIBRARIES) $(call of_stores,LIBRARIES,$(SERVER_STORES)) | sed 's/-I/-isystem /g')
+	  -fno-caret-diagnostics -DOB_STORE=sqlite $$(pkg-config --cflags $(CORE_LIBRARIES) $(call of_stores,LIBRARIES,$(SERVER_STORES)) | sed 's/-I/-isystem /g')
 
 lint-lua: $(STYLUA) $(LUALS)
 	@bin/need-packages lua-check

@@ -1,4 +1,5 @@
 /* What the specs need from the system and cannot get from luv. */
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <signal.h>
@@ -28,6 +29,12 @@ static int limit_file_size(lua_State *L) {
   return luaL_fileresult(L, setrlimit(RLIMIT_FSIZE, &limit) == 0, NULL);
 }
 
+/* LeakSanitizer cannot name a library that was unloaded, and so cannot suppress its leaks. */
+static int keep_loaded(lua_State *L) {
+  const char *path = luaL_checkstring(L, 1);
+  return dlopen(path, RTLD_LAZY | RTLD_NODELETE) ? 0 : luaL_error(L, "%s", dlerror());
+}
+
 int luaopen_spec_system(lua_State *L);
 
 int luaopen_spec_system(lua_State *L) {
@@ -35,6 +42,7 @@ int luaopen_spec_system(lua_State *L) {
       {"fork", fork_process},
       {"wait", wait_for_child},
       {"limit_file_size", limit_file_size},
+      {"keep_loaded", keep_loaded},
       {NULL, NULL},
   };
   luaL_newlib(L, functions);
