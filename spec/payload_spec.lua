@@ -125,6 +125,30 @@ describe("a payload", function()
     end, "200 levels")
   end)
 
+  it("stays text inside an envelope", function()
+    local envelope = outbox.decode_envelope('{"a":{"payload":1},"pay\\u006coad" : [ 1.50 ] ,"b":2}')
+    assert.same({ { payload = 1 }, 2 }, { envelope.a, envelope.b })
+    assert.equal("[ 1.50 ]", outbox.encode(envelope.payload))
+    assert.same({ a = 1 }, outbox.decode_envelope('{"a":1}'))
+    for problem, text in pairs({
+      ["not a JSON object"] = '["payload"]',
+      ["given twice"] = '{"a":null,"a":1}',
+      ["200 levels"] = '{"payload":[' .. outbox.encode(nested(200)) .. "]}",
+      ["surrogate"] = '{"payload":"\\ud800"}',
+    }) do
+      assert.error_matches(function()
+        outbox.decode_envelope(text)
+      end, problem)
+    end
+  end)
+
+  it("keeps every bit of floats of everyday sizes", function()
+    for n = 1, 20000 do
+      local float = math.sin(n) * 10.0 ^ (n % 26 - 8)
+      assert.equal(float, tonumber(outbox.encode(float)))
+    end
+  end)
+
   it("does not depend on the locale", function()
     local dir = support.scratch_dir()
     assert.equal(0, select(2, support.shell("localedef -i de_DE -f ISO-8859-1 " .. dir .. "/de")))

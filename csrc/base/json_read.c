@@ -9,10 +9,13 @@
 typedef struct {
   ob_arena *arena;
   ob_text text;
+  yajl_handle yajl;
   bool keeps_tokens; /* a check needs none, and they can be twelve times the text's size */
   OB_LIST(ob_json) tokens;
-  size_t open[OB_JSON_DEEPEST]; /* the token of each container that is not closed yet */
+  size_t open[OB_JSON_DEEPEST + 1]; /* the token of each container that is not closed yet */
   int depth, deepest;
+  ob_json_part *part; /* or NULL */
+  bool in_part;
   jmp_buf out_of_memory;
 } reader;
 
@@ -33,12 +36,31 @@ static void *reallocate(void *context, void *old, size_t size) {
 
 static void release(void *context, void *block) { (void)context, (void)block; }
 
-static int add(reader *self, ob_json token) {
-  if (!self->keeps_tokens) return true;
+static const char *read_so_far(const reader *self) {
+  return self->text.data + yajl_get_bytes_consumed(self->yajl);
+}
+
+static int add_token(reader *self, ob_json token) {
   if (!ob_reserve(self->arena, &self->tokens, 1)) return false;
   if (self->depth) self->tokens.items[self->open[self->depth - 1]].count++;
   self->tokens.items[self->tokens.count++] = token;
   return true;
+}
+
+/* After a value that got no token. If it was all of the part, a null stands in for it. */
+static int pass(reader *self) {
+  if (!self->in_part || self->depth > 1) return true;
+  ob_text *json = &self->part->json;
+  json->data += strspn(json->data, ": \t\r\n");
+  json->size = (size_t)(read_so_far(self) - json->data);
+  self->part->depth = self->deepest - 1;
+  self->in_part = false;
+  self->keeps_tokens = true;
+  return add_token(self, (ob_json){.kind = OB_JSON_NULL});
+}
+
+static int add(reader *self, ob_json token) {
+  return self->keeps_tokens ? add_token(self, token) : pass(self);
 }
 
 static int on_null(void *self) { return add(self, (ob_json){.kind = OB_JSON_NULL}); }
@@ -85,11 +107,24 @@ static int on_string(void *context, const unsigned char *bytes, size_t size) {
   return add(self, (ob_json){.kind = OB_JSON_STRING, .string = string});
 }
 
+static int on_key(void *context, const unsigned char *bytes, size_t size) {
+  reader *self = context;
+  if (!on_string(self, bytes, size)) return false;
+  if (!self->part || self->depth > 1 ||
+      !ob_text_equal((ob_text){(const char *)bytes, size}, self->part->name))
+    return true;
+  self->part->json.data = read_so_far(self);
+  self->deepest = self->depth;
+  self->in_part = true;
+  self->keeps_tokens = false;
+  return true;
+}
+
 static int open_container(reader *self, ob_json_kind kind) {
-  if (self->depth == OB_JSON_DEEPEST)
+  if (self->depth == OB_JSON_DEEPEST + self->in_part)
     return ob_fail(self->arena->error, OB_INVALID, "it is more than %d levels deep",
                    OB_JSON_DEEPEST);
-  if (!add(self, (ob_json){.kind = kind, .count = 0})) return false;
+  if (self->keeps_tokens && !add_token(self, (ob_json){.kind = kind, .count = 0})) return false;
   self->open[self->depth++] = self->tokens.count - 1;
   if (self->depth > self->deepest) self->deepest = self->depth;
   return true;
@@ -102,7 +137,7 @@ static int on_array(void *self) { return open_container(self, OB_JSON_ARRAY); }
 static int on_close(void *context) {
   reader *self = context;
   size_t index = self->open[--self->depth];
-  if (!self->keeps_tokens) return true;
+  if (!self->keeps_tokens) return pass(self);
   ob_json *container = &self->tokens.items[index];
   container->span = self->tokens.count - index;
   if (container->kind == OB_JSON_OBJECT) container->count /= 2;
@@ -115,14 +150,14 @@ static bool run_yajl(reader *self) {
       .yajl_boolean = on_boolean,
       .yajl_number = on_number,
       .yajl_string = on_string,
-      .yajl_map_key = on_string,
+      .yajl_map_key = on_key,
       .yajl_start_map = on_object,
       .yajl_end_map = on_close,
       .yajl_start_array = on_array,
       .yajl_end_array = on_close,
   };
   yajl_alloc_funcs memory = {allocate, reallocate, release, self};
-  yajl_handle yajl = yajl_alloc(&callbacks, &memory, self);
+  yajl_handle yajl = self->yajl = yajl_alloc(&callbacks, &memory, self);
   yajl_config(yajl, yajl_dont_validate_strings, 1);
   bool parsed =
       yajl_parse(yajl, (const unsigned char *)self->text.data, self->text.size) == yajl_status_ok;
@@ -133,11 +168,14 @@ static bool run_yajl(reader *self) {
                  (int)strcspn(reason, "\n"), reason);
 }
 
-static bool read_tokens(reader *self, ob_arena *arena, ob_text text, bool keeps_tokens) {
+static bool read_tokens(reader *self, ob_arena *arena, ob_text text, bool keeps_tokens,
+                        ob_json_part *part) {
   self->keeps_tokens = keeps_tokens;
   self->arena = arena;
   self->text = text;
   self->depth = self->deepest = 0;
+  self->part = part;
+  self->in_part = false;
   memset(&self->tokens, 0, sizeof self->tokens);
   if (keeps_tokens && !ob_reserve(arena, &self->tokens, 64)) return false;
   if (setjmp(self->out_of_memory)) return false;
@@ -146,7 +184,7 @@ static bool read_tokens(reader *self, ob_arena *arena, ob_text text, bool keeps_
 
 const ob_json *ob_json_parse(ob_arena *arena, ob_text text) {
   reader self;
-  return read_tokens(&self, arena, text, true) ? self.tokens.items : NULL;
+  return read_tokens(&self, arena, text, true, NULL) ? self.tokens.items : NULL;
 }
 
 /* 1 or 2 if an escape of the first or second half of a surrogate pair starts here, else 0. */
@@ -175,8 +213,11 @@ static bool check_strictly(ob_text text, ob_error *error) {
   return !quoted || ob_fail(error, OB_INVALID, "a string is not closed");
 }
 
-static bool check_bytes(ob_text text, ob_error *error) {
-  if (text.size > OB_JSON_LARGEST) return ob_fail(error, OB_INVALID, "it is larger than 4 MiB");
+static bool check_size(size_t size, ob_error *error) {
+  return size <= OB_JSON_LARGEST || ob_fail(error, OB_INVALID, "it is larger than 4 MiB");
+}
+
+static bool check_encoding(ob_text text, ob_error *error) {
   size_t valid = ob_utf8_span(text);
   return valid == text.size ||
          ob_fail(error, OB_INVALID, "at byte %zu, a NUL or invalid UTF-8", valid + 1);
@@ -185,10 +226,19 @@ static bool check_bytes(ob_text text, ob_error *error) {
 int ob_json_check(ob_arena *arena, ob_text text) {
   reader self;
   ob_arena_mark mark = ob_arena_here(arena);
-  bool valid = check_bytes(text, arena->error) && read_tokens(&self, arena, text, false) &&
-               check_strictly(text, arena->error);
+  bool valid = check_size(text.size, arena->error) && check_encoding(text, arena->error) &&
+               read_tokens(&self, arena, text, false, NULL) && check_strictly(text, arena->error);
   ob_arena_rewind(arena, mark);
   return valid ? self.deepest : -1;
+}
+
+const ob_json *ob_json_parse_around(ob_arena *arena, ob_text text, ob_json_part *part) {
+  reader self;
+  ob_error *error = arena->error;
+  bool valid = check_size(text.size / 2, error) && check_encoding(text, error) &&
+               read_tokens(&self, arena, text, true, part) && check_strictly(text, error) &&
+               check_size(part->json.size, error) && check_size(text.size - part->json.size, error);
+  return valid ? self.tokens.items : NULL;
 }
 
 const ob_json *ob_json_member(const ob_json *object, const char *name, ob_json_kind kind) {

@@ -36,6 +36,17 @@ const ob_json *ob_json_parse(ob_arena *arena, ob_text text);
  * Returns how deep it nests, or -1 with the arena's error set. */
 int ob_json_check(ob_arena *arena, ob_text text);
 
+/* A member of the outermost object that stays text. It starts zeroed, but for its name. */
+typedef struct {
+  ob_text name;
+  ob_text json; /* empty if there is no such member */
+  int depth;
+} ob_json_part;
+
+/* Checks and parses in one pass. A null stands for the part, and the limits apply to it and to the
+ * rest separately. */
+const ob_json *ob_json_parse_around(ob_arena *arena, ob_text text, ob_json_part *part);
+
 /* The token after `value` and all that it holds. */
 static inline const ob_json *ob_json_after(const ob_json *value) {
   return value + (value->kind >= OB_JSON_ARRAY ? value->span : 1);

@@ -4,18 +4,16 @@
 #include <math.h>
 #include <stdio.h>
 
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
-
 static bool is_plain(unsigned char byte) {
   return byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\';
 }
 
 /* is_plain, for eight bytes at once. */
 static bool all_plain(uint64_t word) {
-  uint64_t quotes = word ^ EACH_BYTE('"'), backslashes = word ^ EACH_BYTE('\\');
+  uint64_t quotes = word ^ OB_EACH_BYTE('"'), backslashes = word ^ OB_EACH_BYTE('\\');
   uint64_t borrows =
-      (word - EACH_BYTE(0x20)) | (quotes - EACH_BYTE(1)) | (backslashes - EACH_BYTE(1));
-  return !((word | borrows) & EACH_BYTE(0x80));
+      (word - OB_EACH_BYTE(0x20)) | (quotes - OB_EACH_BYTE(1)) | (backslashes - OB_EACH_BYTE(1));
+  return !((word | borrows) & OB_EACH_BYTE(0x80));
 }
 
 static char *write_escape(char *out, unsigned char byte) {
@@ -152,8 +150,21 @@ static bool write_short_decimal(ob_arena *arena, ob_bytes *out, double number) {
   return false;
 }
 
+/* Seventeen digits tell any two doubles apart. At everyday sizes, 128 bits give them exactly. */
+static bool write_long_decimal(ob_arena *arena, ob_bytes *out, double number) {
+  const uint64_t seventeen_digits = UINT64_C(10000000000000000);
+  if (fabs(number) < 1e-5 || fabs(number) >= 1e15) return false;
+  int exponent, decimals = 0;
+  __uint128_t scaled = (uint64_t)(frexp(fabs(number), &exponent) * 0x1p53);
+  int shift = 53 - exponent;
+  for (__uint128_t enough = (__uint128_t)seventeen_digits << shift; scaled < enough; decimals++)
+    scaled *= 10;
+  write_scaled(arena, out, signbit(number), (uint64_t)((scaled >> (shift - 1)) + 1) >> 1, decimals);
+  return true;
+}
+
 void ob_json_write_float(ob_arena *arena, ob_bytes *out, double number) {
-  if (write_short_decimal(arena, out, number)) return;
+  if (write_short_decimal(arena, out, number) || write_long_decimal(arena, out, number)) return;
   char text[48];
   snprintf(text, sizeof text, "%.17g", number);
   size_t whole = strspn(text, "-0123456789");

@@ -24,11 +24,19 @@ size_t ob_utf8_character(ob_text text) {
   return length;
 }
 
+/* Whether the next eight bytes are all ASCII, and none is NUL. */
+static bool is_ascii_word(const char *bytes) {
+  uint64_t word;
+  memcpy(&word, bytes, sizeof word);
+  return !((word | (word - OB_EACH_BYTE(1))) & OB_EACH_BYTE(0x80));
+}
+
 size_t ob_utf8_span(ob_text text) {
   size_t at = 0;
   while (at < text.size && text.data[at]) {
-    bool is_ascii = !(text.data[at] & 0x80);
-    size_t length = is_ascii ? 1 : ob_utf8_character((ob_text){text.data + at, text.size - at});
+    size_t left = text.size - at, length = 1;
+    if (text.data[at] & 0x80) length = ob_utf8_character((ob_text){text.data + at, left});
+    else if (left >= 8 && is_ascii_word(text.data + at)) length = 8;
     if (!length) break;
     at += length;
   }

@@ -15,6 +15,9 @@ typedef struct {
 /* The two arguments of "%.*s". */
 #define OB_SHOW(text) (int)(text).size, ((text).data ? (text).data : "")
 
+/* For testing eight bytes at once. */
+#define OB_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
 static inline ob_text ob_text_of(const char *string) { return (ob_text){string, strlen(string)}; }
 
 static inline bool ob_text_starts(ob_text text, ob_text prefix) {

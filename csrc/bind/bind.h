@@ -71,6 +71,8 @@ void ob_lua_open_decoder(lua_State *L);
 /* The value at `index` as JSON. It raises for one that is not JSON, naming the field from `name`.
  */
 ob_text ob_lua_encode(lua_State *L, int index, const char *name, ob_arena *arena);
+/* Replaces the checked JSON text on top of the stack with what outbox.json makes of it. */
+void ob_lua_wrap_json(lua_State *L, int depth);
 
 /* These add their methods to the table on top of the stack. */
 void ob_lua_add_emitting(lua_State *L);

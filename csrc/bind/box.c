@@ -84,11 +84,6 @@ static int say(lua_State *L) {
   return 0;
 }
 
-static int now(lua_State *L) {
-  lua_pushinteger(L, ob_clock_now(&ob_lua_box(L, 1)->setup.clock));
-  return 1;
-}
-
 static int move_clock(lua_State *L) {
   ob_lua_box(L, 1)->setup.clock.offset_ms += luaL_checkinteger(L, 2);
   return 0;
@@ -101,9 +96,9 @@ static int forks(lua_State *L) {
 
 void ob_lua_open_box(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"close", close_box}, {"free", free_box}, {"next_log_line", next_log_line},
-      {"say", say},         {"now", now},       {"move_clock", move_clock},
-      {"forks", forks},     {NULL, NULL},
+      {"close", close_box}, {"free", free_box},         {"next_log_line", next_log_line},
+      {"say", say},         {"move_clock", move_clock}, {"forks", forks},
+      {NULL, NULL},
   };
   luaL_newmetatable(L, OB_BOX_TYPE);
   lua_pushcfunction(L, free_box);

@@ -48,7 +48,44 @@ static int decode(lua_State *L) {
   return root ? 1 : lua_error(L);
 }
 
+/* Like push_value, but it raises for a key that is given twice. */
+static void push_envelope(lua_State *L, const ob_json *object, const ob_json_part *part) {
+  lua_createtable(L, 0, (int)object->count);
+  for (const ob_json *key = object + 1; key < ob_json_after(object); key = ob_json_after(key + 1)) {
+    ob_lua_push_text(L, key->string);
+    lua_pushvalue(L, -1);
+    if (lua_rawget(L, -3) != LUA_TNIL) {
+      lua_pushfstring(L, "the field \"%s\" is given twice", lua_tostring(L, -2));
+      lua_error(L);
+    }
+    lua_pop(L, 1);
+    if (ob_text_equal(key->string, part->name)) {
+      ob_lua_push_text(L, part->json);
+      ob_lua_wrap_json(L, part->depth);
+    } else {
+      push_value(L, key + 1);
+    }
+    lua_rawset(L, -3);
+  }
+}
+
+static int decode_envelope(lua_State *L) {
+  ob_text text = ob_lua_text(L, 1);
+  ob_json_part part = {.name = OB_TEXT("payload")};
+  lua_settop(L, 1);
+  ob_scratch *scratch = ob_lua_borrow_scratch(L);
+  const ob_json *root = ob_json_parse_around(&scratch->arena, text, &part);
+  bool is_object = root && root->kind == OB_JSON_OBJECT;
+  if (is_object) push_envelope(L, root, &part);
+  else if (root) lua_pushliteral(L, "not a JSON object");
+  else lua_pushfstring(L, "not valid JSON: %s", scratch->error.message);
+  ob_lua_return_scratch(L, 2);
+  return is_object ? 1 : lua_error(L);
+}
+
 void ob_lua_open_decoder(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"decode", decode}, {"decode_envelope", decode_envelope}, {NULL, NULL}};
   lua_pushlightuserdata(L, NULL); /* the same value as cjson.null */
   lua_setfield(L, -2, "null");
 
@@ -57,6 +94,5 @@ void ob_lua_open_decoder(lua_State *L) {
   ob_lua_set_text(L, "__jsontype", OB_TEXT("array"));
   lua_pushvalue(L, -1);
   lua_setfield(L, -4, "array_metatable");
-  lua_pushcclosure(L, decode, 2);
-  lua_setfield(L, -2, "decode");
+  luaL_setfuncs(L, functions, 2);
 }

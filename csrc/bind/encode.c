@@ -265,19 +265,24 @@ static int encode(lua_State *L) {
   return 1;
 }
 
+void ob_lua_wrap_json(lua_State *L, int depth) {
+  *(int *)lua_newuserdatauv(L, sizeof depth, 1) = depth;
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, 1);
+  luaL_setmetatable(L, OB_RAW_JSON_TYPE);
+}
+
 static int raw_json(lua_State *L) {
   luaL_checktype(L, 1, LUA_TSTRING);
   lua_settop(L, 1);
   ob_scratch *scratch = ob_lua_borrow_scratch(L);
-  int *depth = lua_newuserdatauv(L, sizeof *depth, 1);
-  *depth = ob_json_check(&scratch->arena, ob_lua_text(L, 1));
-  if (*depth < 0)
+  int depth = ob_json_check(&scratch->arena, ob_lua_text(L, 1));
+  if (depth < 0)
     lua_pushfstring(L, "outbox.json: the text is not valid JSON: %s", scratch->error.message);
   ob_lua_return_scratch(L, 2);
-  if (*depth < 0) return lua_error(L);
-  lua_pushvalue(L, 1);
-  lua_setiuservalue(L, -2, 1);
-  luaL_setmetatable(L, OB_RAW_JSON_TYPE);
+  if (depth < 0) return lua_error(L);
+  lua_settop(L, 1);
+  ob_lua_wrap_json(L, depth);
   return 1;
 }
 

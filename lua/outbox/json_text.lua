@@ -1,4 +1,4 @@
---- Cutting and laying out JSON as text. Decoding it would reorder keys and respell numbers.
+--- Laying out JSON as text. Decoding it would reorder keys and respell numbers.
 --- Nothing here checks the text, or fails on text that is not JSON.
 local json_text = {}
 
@@ -43,27 +43,6 @@ local function between(text, after, before)
     last = last - 1
   end
   return first, last
-end
-
---- Iterates over an object's members: the text of the key, and where the value starts and ends.
----@param text string
----@return fun(): string?, integer, integer
-function json_text.members(text)
-  local marks, depth, previous = punctuation(text), 0, 0
-  return function()
-    local key
-    for at, mark in marks do
-      local is_outermost, after = depth == 1 and DEPTH_CHANGE[mark] <= 0, previous
-      previous = (is_outermost or depth == 0) and at or previous
-      depth = depth + DEPTH_CHANGE[mark]
-      if is_outermost and key then
-        return key, between(text, after, at)
-      elseif is_outermost and mark == ":" then
-        key = text:sub(between(text, after, at))
-      end
-    end
-    return nil, 0, 0
-  end
 end
 
 local DEEPEST_INDENT = 32

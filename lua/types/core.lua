@@ -37,6 +37,11 @@ function core.encode(value, name) end
 ---@return any
 function core.decode(text) end
 
+--- Checks and decodes an object, whose `payload` stays text, as from `json`. It raises.
+---@param text string
+---@return table
+function core.decode_envelope(text) end
+
 --- Checks JSON text, and wraps it so that a payload keeps it as it is.
 ---@param text string
 ---@return userdata
@@ -67,9 +72,6 @@ function Box:next_log_line() end
 ---@param level "info"|"warn"|"error"
 ---@param message string
 function Box:say(level, message) end
-
----@return integer epoch_ms by this box's clock
-function Box:now() end
 
 ---@param ms integer
 function Box:move_clock(ms) end

@@ -29,7 +29,10 @@ return function(input)
   if accepted then
     assert(decoded and utf8.len(input), value)
     round_trip(value)
+    local kept = core.decode_envelope('{"payload":' .. input .. ',"a":1}').payload
+    assert(tostring(kept) == input:match("^%s*(.*%S)"), "the payload was changed")
   end
+  pcall(core.decode_envelope, input)
   if utf8.len(input) then
     round_trip({ [input] = input })
   else

@@ -3,7 +3,6 @@ local arguments = require("outbox.cli.arguments")
 local check = require("outbox.check")
 local display = require("outbox.display")
 local exit = require("outbox.cli.exit")
-local json_text = require("outbox.json_text")
 local outbox = require("outbox")
 local terminal = require("outbox.cli.terminal")
 local uv = require("luv")
@@ -61,55 +60,20 @@ local function check_key(value, name)
   return is_exact and math.tointeger(value) or check.refuse(name, "a string or an integer", value)
 end
 
+---@type table<string, outbox.Check>
 local FIELDS = {
-  { "type", check.name, required = true },
-  { "aggregate_type", check.name, required = true },
-  { "aggregate_id", check_key, required = true },
-  { "tenant", check.name },
-  { "dedupe_key", check_key },
-  { "delay_ms", check.duration(0) },
+  type = check.name,
+  aggregate_type = check.name,
+  aggregate_id = check_key,
+  payload = function(json)
+    return json
+  end,
+  tenant = check.name,
+  dedupe_key = check_key,
+  delay_ms = check.duration(0),
 }
+local REQUIRED = { "type", "aggregate_type", "aggregate_id", "payload" }
 local KNOWN = "type, aggregate_type, aggregate_id, payload, tenant, dedupe_key, delay_ms"
-
---- Calls `outbox.json` or `outbox.decode` on a part of the line. A fault in the part is one in the
---- line, so the place that the message names is taken from there.
----@param read fun(text: string): any
----@param part string
----@param line string
----@return any
-local function parse(read, part, line)
-  local parsed, result = pcall(read, part)
-  if parsed then
-    return result
-  end
-  local line_parsed, problem = pcall(outbox.json, line)
-  local cause = tostring(line_parsed and result or problem):match("JSON: (.-)%.?$")
-  error(("not valid JSON: %s (%s)"):format(cause, FORM), 0)
-end
-
---- The line's members by name. The payload stays text, so that it is stored exactly as it is.
----@param line string
----@return table
-local function read_members(line)
-  local envelope, payload, seen, repeated = line, nil, {}, nil
-  for key, first, last in json_text.members(line) do
-    if seen[key] then
-      repeated = key
-    elseif key == '"payload"' then
-      payload = parse(outbox.json, line:sub(first, last), line)
-      envelope = line:sub(1, first - 1) .. "null" .. line:sub(last + 1)
-    end
-    seen[key] = true
-  end
-  local members = parse(outbox.decode, envelope, line)
-  if not line:find("^%s*{") then
-    error(FORM, 0)
-  elseif repeated then
-    error(("the field %s is given twice"):format(display.brief(repeated, 40)), 0)
-  end
-  members.payload = payload or members.payload
-  return members
-end
 
 --- Raises unless the line is an event that `emit` would take.
 ---@param line string
@@ -118,23 +82,23 @@ local function read_event(line)
   if #line > LONGEST_LINE then
     error("it is longer than 5 MiB", 0)
   end
-  local members = read_members(line)
-  local event = { payload = members.payload }
-  for _, field in ipairs(FIELDS) do
-    local name, value = field[1], members[field[1]]
-    event[name] = value ~= nil and value ~= outbox.null and field[2](value, name) or nil
-    members[name] = nil
+  local is_object, event = pcall(outbox.decode_envelope, line)
+  if not is_object then
+    error(("%s (%s)"):format(display.brief((event:gsub("%.$", "")), 200), FORM), 0)
   end
-  members.payload = nil
-  if next(members) then
-    error(("the field %s is unknown (known: %s)"):format(check.show((next(members))), KNOWN), 0)
+  for name, value in pairs(event) do
+    local check_field = FIELDS[name]
+    if not check_field then
+      error(("the field %s is unknown (known: %s)"):format(check.show(name), KNOWN), 0)
+    end
+    event[name] = value ~= outbox.null and check_field(value, name) or nil
   end
-  for _, field in ipairs(FIELDS) do
-    if field.required and not event[field[1]] then
-      error(field[1] .. " is missing", 0)
+  for _, name in ipairs(REQUIRED) do
+    if not event[name] then
+      error(name .. " is missing", 0)
     end
   end
-  return event.payload == nil and error("payload is missing", 0) or event
+  return event
 end
 
 ---@class outbox.cli.Tally
@@ -158,14 +122,14 @@ end
 ---@param event table
 ---@return string id
 local function store(box, event)
-  local options = { dedupe_key = event.dedupe_key, delay_ms = event.delay_ms }
+  local key, delay_ms = event.dedupe_key, event.delay_ms
   local id, message = box:emit(
     event.type,
     event.aggregate_type,
     event.aggregate_id,
     event.payload,
     event.tenant,
-    options
+    (key or delay_ms) and { dedupe_key = key, delay_ms = delay_ms }
   )
   return id or error(message, 0)
 end
