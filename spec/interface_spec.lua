@@ -152,6 +152,15 @@ describe("the interface", function()
     assert.same({ 3, 0 }, { stats.pending, stats.subscriptions[1].workers })
   end)
 
+  it("delivers again after an error in run has ended its coroutine", function()
+    local box = support.place():open()
+    local events = support.collect(box, "s", "*")
+    assert.is_false((coroutine.resume(coroutine.create(box.run), box, { chore = error })))
+    support.emit_many(box, 3)
+    support.drain(box)
+    assert.equal(3, #events)
+  end)
+
   it("leaves no thread and no descriptor behind", function()
     local output = support
       .place()

@@ -1,6 +1,8 @@
 --- A host's connection, attached to a box: its transactions, and the events that go into them.
 local check = require("outbox.check")
+local protect = require("outbox.protect")
 local steady_ms = require("outbox.core").steady_ms
+local transaction = require("outbox.transaction")
 
 ---@alias outbox.Row any[]
 
@@ -43,15 +45,13 @@ local Database = { __name = "outbox.Database" }
 Database.__index = Database
 
 --- One call of `transaction`. Closing it rolls back, unless it has committed.
----@class outbox.Level
+---@class outbox.Level: outbox.OpenTransaction
 ---@field db outbox.Database
 ---@field outer? outbox.Level
----@field thread thread
 ---@field depth integer
 ---@field savepoint? string if it began inside a transaction
 ---@field is_whole boolean its end is the transaction's
 ---@field committed? boolean
----@field afterwards? function[]
 local Level = {}
 Level.__index = Level
 
@@ -146,7 +146,7 @@ end
 local function run(level, fn, ...)
   local _ <close> = level
   local results = table.pack(fn(...))
-  if results[1] == false or (results[1] == nil and results[2] ~= nil) then
+  if transaction.has_failed(results[1], results[2]) then
     return results
   end
   trim_if_due(level.db)
@@ -166,14 +166,14 @@ end
 ---@return any ...
 function Database:transaction(fn, ...)
   check.callable(fn, "transaction: fn")
-  if self._level and coroutine.status(self._level.thread) == "suspended" then
-    return nil, "the connection is in another coroutine's transaction", "busy"
+  if not transaction.may_nest(self._level) then
+    return nil, transaction.FOREIGN, "busy"
   end
   local level, message = begin(self)
   if not level then
     return failure(message)
   end
-  local results = run(level, fn, ...)
+  local results = protect(run, level, fn, ...)
   if level.committed and level.afterwards then
     for _, action in ipairs(level.afterwards) do
       self:after_commit(action)
@@ -185,21 +185,13 @@ end
 --- Calls `fn` when the outermost `transaction` has committed, or at once outside of any.
 ---@param fn function
 function Database:after_commit(fn)
-  check.callable(fn, "after_commit: fn")
-  local level = self._level
-  if level then
-    level.afterwards = level.afterwards or {}
-    table.insert(level.afterwards, fn)
-  else
-    fn()
-  end
+  transaction.after_commit(self._box, self._level, fn)
 end
 
---- Whether a statement is known to wait for a commit: inside `transaction`, or under a driver that
---- always keeps one open.
+--- Whether a statement would wait for a commit, whoever began the transaction.
 ---@return boolean
 function Database:in_transaction()
-  return self._level ~= nil or self._always_open
+  return self._level ~= nil or self._always_open or self._dialect.is_open(self._adapter) ~= false
 end
 
 --- Deletes the rows of the intake table that are safely in the store. Emits and transactions do so
@@ -229,6 +221,8 @@ function Database:_insert(...)
   if not self._level then
     trim_if_due(self)
     return self._intake.insert(...)
+  elseif transaction.is_foreign(self._level) then
+    return nil, transaction.FOREIGN
   end
   local inserted, message = self._intake.insert_if_open(...)
   return inserted, message or "it has ended already, after a statement that failed or committed"

@@ -21,7 +21,7 @@ end
 --- With one decimal, and the same point in every locale.
 ---@param number number not negative
 ---@return string
-function display.decimal(number)
+local function decimal(number)
   local tenths = math.floor(number * 10 + 0.5)
   return ("%d.%d"):format(tenths // 10, tenths % 10)
 end
@@ -32,8 +32,7 @@ function display.rate(per_second)
   if per_second >= 100 or per_second == 0 then
     return display.count(math.floor(per_second + 0.5)) .. "/s"
   end
-  return per_second < 1 and display.decimal(per_second * 60) .. "/min"
-    or display.decimal(per_second) .. "/s"
+  return per_second < 1 and decimal(per_second * 60) .. "/min" or decimal(per_second) .. "/s"
 end
 
 local UNITS = { { "d", 86400000 }, { "h", 3600000 }, { "m", 60000 }, { "s", 1000 } }

@@ -55,7 +55,7 @@ end
 ---@field more boolean false once the end is reached
 
 local check_list_options = filter.checker({
-  status = check.one_of("pending", "delivered", "failed", "retrying", "dead"),
+  status = check.one_of(table.unpack(filter.STATUSES)),
   order = check.one_of("newest", "oldest"),
   limit = check.integer(1),
   scan = check.integer(1),

@@ -17,6 +17,8 @@ local filter = {}
 filter.FIELDS =
   { "id", "subscription", "type", "tenant", "aggregate_type", "aggregate_id", "since", "before" }
 
+filter.STATUSES = { "pending", "retrying", "dead", "failed", "delivered" }
+
 --- Ids are stored in lower case. Any other text is simply the id of no event.
 ---@type outbox.Check
 function filter.check_id(value, name)

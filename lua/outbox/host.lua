@@ -1,6 +1,5 @@
 --- Joining a host's own database connection.
 local check = require("outbox.check")
-require("outbox.topics")
 
 ---@class outbox.Box
 local Box = require("outbox.box")

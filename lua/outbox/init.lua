@@ -4,6 +4,7 @@ local core = require("outbox.core")
 local retry = require("outbox.retry")
 
 -- Each of these adds its methods to the class of boxes.
+require("outbox.about")
 require("outbox.events")
 require("outbox.history")
 require("outbox.host")
@@ -12,8 +13,9 @@ require("outbox.metrics")
 require("outbox.polling")
 require("outbox.stats")
 require("outbox.subscriptions")
+require("outbox.topics")
+require("outbox.webhook")
 require("outbox.worker")
-local webhook = require("outbox.webhook")
 
 --- Why a call failed at run time. It is the third result, after nil and a message.
 ---@alias outbox.Code
@@ -35,9 +37,10 @@ local outbox = {
   null = core.null,
   json = core.json,
   encode = core.encode,
+  decode_envelope = core.decode_envelope,
   permanent = retry.permanent,
   retry_after = retry.after,
-  verify = webhook.verify,
+  verify = require("outbox.signature").verify,
 }
 
 --- Marks a table as an array, which matters when it is empty.

@@ -75,7 +75,10 @@ end
 ---@return outbox.Code? code
 function Box:replay(name, which, options)
   local wanted = check_filter(which, "replay: filter")
-  wanted.subscription = check.name(name, "replay: name")
+  if check.name(name, "replay: name") ~= (wanted.subscription or name) then
+    check.refuse("replay: filter.subscription", "the one that is replayed", wanted.subscription)
+  end
+  wanted.subscription = name
   return work_through(self, "replay", wanted, options)
 end
 

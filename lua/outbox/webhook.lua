@@ -320,5 +320,3 @@ function Box:check_webhook(name)
     problem = problem,
   }
 end
-
-return { verify = signature.verify }

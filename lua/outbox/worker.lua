@@ -1,6 +1,7 @@
 --- The ways to deliver: one batch, a loop of our own, or steps in the host's loop.
 local check = require("outbox.check")
 local handlers = require("outbox.handlers")
+local protect = require("outbox.protect")
 
 ---@class outbox.Box
 local Box = require("outbox.box")
@@ -62,7 +63,7 @@ end
 local function engage(box, activity, finally)
   local state = box._worker
   if state.activity or state.running > 0 then
-    error(("%s: the box is delivering already"):format(activity), 3)
+    error(("%s: the box is delivering already"):format(activity), 0)
   end
   notice_fork(box)
   state.activity, state.stopping = activity, false
@@ -103,6 +104,22 @@ local function work_off(box)
   return true
 end
 
+---@param box outbox.Box
+---@param limit integer
+---@return true? ok
+---@return string? message
+---@return outbox.Code? code
+local function work_off_batch(box, limit)
+  local ok, message, code = box:flush()
+  if ok then
+    ok, message, code = box._core:begin_batch(limit)
+  end
+  if not ok then
+    return nil, message, code
+  end
+  return work_off(box)
+end
+
 ---@class outbox.BatchResult
 ---@field processed integer
 ---@field delivered integer
@@ -118,19 +135,12 @@ local check_limit = check.integer(1)
 function Box:process_batch(limit)
   limit = check_limit(limit or 50, "process_batch: limit")
   local delivered, failed = 0, 0
-  local ok, message, code
-  do
+  local ok, message, code = protect(function()
     local _ <close> = engage(self, "process_batch", function(engine)
       delivered, failed = engine:end_batch()
     end)
-    ok, message, code = self:flush()
-    if ok then
-      ok, message, code = self._core:begin_batch(limit)
-    end
-    if ok then
-      ok, message, code = work_off(self)
-    end
-  end
+    return work_off_batch(self, limit)
+  end)
   if not ok then
     return nil, message, code
   end
@@ -226,16 +236,18 @@ function Box:run(options)
   if self._disabled then
     return Box._refusal_when_disabled()
   end
-  local _ <close> = given.stop_on_signal and self._core:heed_signals()
-  local _ <close> = engage(self, "run", function(engine)
-    engine:stop()
+  return protect(function()
+    local _ <close> = given.stop_on_signal and self._core:heed_signals()
+    local _ <close> = engage(self, "run", function(engine)
+      engine:stop()
+    end)
+    local ok, message, code = loop(self, given.idle_exit_ms, given.chore)
+    if not ok or self._closed then
+      return ok, message, code
+    end
+    self._core:stop()
+    return work_off(self)
   end)
-  local ok, message, code = loop(self, given.idle_exit_ms, given.chore)
-  if not ok or self._closed then
-    return ok, message, code
-  end
-  self._core:stop()
-  return work_off(self)
 end
 
 --- Ends `run`, or the serving that `step` began. What is being delivered is finished first.

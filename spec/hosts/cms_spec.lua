@@ -103,6 +103,13 @@ for layout, store in pairs(Site.LAYOUTS) do
         assert.same({}, notices)
       end)
 
+      it("gives nothing when the host rolls back a transaction of its own", function()
+        assert(site.host.run("BEGIN"))
+        assert(persist({ action = "create", id = 1 }, INSERT))
+        assert(site.host.run("ROLLBACK"))
+        assert.equal(0, site.box:pending_count())
+      end)
+
       it("still writes under DISABLE_OUTBOX", function()
         support.setenv("DISABLE_OUTBOX", "true")
         site.box = site.place:open()

@@ -219,3 +219,33 @@ describe("the dashboard", function()
     assert.matches(ids[2], page, 1, true)
   end)
 end)
+
+describe("the dashboard, under an authorize that yields", function()
+  it("gives each of two interleaved requests its own page", function()
+    local dashboard = with_dashboard(nil, function()
+      return coroutine.isyieldable() and coroutine.yield() or true
+    end)
+    local function request_of(token)
+      return { method = "GET", query = "page=dead", headers = { Cookie = "outbox_csrf=" .. token } }
+    end
+    local requests, responses = { request_of(TOKEN), request_of(("cd"):rep(16)) }, {}
+    local visits = { coroutine.wrap(dashboard), coroutine.wrap(dashboard) }
+    repeat
+      responses[1], responses[2] = visits[1](requests[1]), visits[2](requests[2])
+    until responses[1]
+    for index, token in ipairs({ TOKEN, ("cd"):rep(16) }) do
+      local tokens = {}
+      for found in responses[index].body:gmatch('name="csrf" value="(%x+)"') do
+        tokens[found] = true
+      end
+      assert.same({ [token] = true }, tokens)
+    end
+  end)
+end)
+
+describe("the dashboard's search form", function()
+  it("keeps every filter that led to it", function()
+    local body = get(with_dashboard(), "page=events&aggregate_type=user&before=2999-01-01").body
+    assert.matches('name="aggregate_type" value="user".*name="before" value="2999%-01%-01"', body)
+  end)
+end)

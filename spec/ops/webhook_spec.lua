@@ -31,6 +31,12 @@ support.on_each_store("outbox webhook", function(new_place)
 end)
 
 describe("outbox webhook", function()
+  it("does not show a secret that a replacement keeps", function()
+    local add = { support.place(), "webhook", "add", "shop", "http://127.0.0.1:1/", "--replace" }
+    assert.matches("whsec_", command.output(table.unpack(add)))
+    assert.equal("Saved the webhook shop.\n", command.output(table.unpack(add)))
+  end)
+
   it("tests, and rotates the secret in two steps", function()
     local place, server = support.place(), receiver.start()
     local saved = "\u{FEFF}" .. receiver.SECRET .. "\r\n"

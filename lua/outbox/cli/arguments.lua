@@ -64,14 +64,14 @@ end
 ---@return string? problem
 function arguments.instant(text)
   local ago = arguments.duration(text)
-  local epoch_ms = ago and math.max(arguments.now() - ago, 0)
+  local epoch_ms = ago and arguments.now() - ago
     or #text == EPOCH_MS_DIGITS and arguments.count(text)
     or instant.parse(text)
   if not epoch_ms then
     local forms = "an age like 2h or 7d, a date like 2027-01-31T12:00Z, or epoch milliseconds"
     return nil, ("'%s' is not %s"):format(text, forms)
   end
-  return epoch_ms
+  return math.max(epoch_ms, 0)
 end
 
 ---@param text string

@@ -2,6 +2,7 @@
 local arguments = require("outbox.cli.arguments")
 local display = require("outbox.display")
 local exit = require("outbox.cli.exit")
+local filter = require("outbox.filter")
 local json_text = require("outbox.json_text")
 local outbox = require("outbox")
 local terminal = require("outbox.cli.terminal")
@@ -191,9 +192,7 @@ return function(parser)
     },
     run = list,
   })
-  command
-    :option("--status", "Only those with this status.")
-    :choices({ "pending", "retrying", "dead", "failed", "delivered" })
+  command:option("--status", "Only those with this status."):choices(filter.STATUSES)
   arguments.add_filters(command)
   command:option("-n --limit", "How many; 0 for all.", "20", arguments.count):argname("N")
   command:flag("--oldest", "List the oldest first.")

@@ -22,7 +22,7 @@ local has_colour = has_escapes
 local shows_progress = has_escapes and terminal.is_attached(STDERR)
 local progress = { due = uv.hrtime() + PROGRESS_EVERY_NS, shown = false }
 
-function terminal.clear_progress()
+local function clear_progress()
   if progress.shown then
     progress.shown = false
     io.stderr:write("\r\27[K")
@@ -51,7 +51,7 @@ end
 --- For text that is safe already.
 ---@param ... string
 function terminal.write(...)
-  terminal.clear_progress()
+  clear_progress()
   check_written(io.stdout:write(...))
 end
 
@@ -62,7 +62,7 @@ end
 --- Writes a line on standard error.
 ---@param text string
 function terminal.tell(text)
-  terminal.clear_progress()
+  clear_progress()
   io.stdout:flush()
   io.stderr:write(display.visible(text) .. "\n")
 end

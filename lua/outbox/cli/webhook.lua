@@ -46,19 +46,23 @@ end
 --- A webhook with a `map` is never replaced from here: without it, what it redacts would be sent.
 ---@param box outbox.Box
 ---@param args table
-local function refuse_to_overwrite(box, args)
+---@return boolean
+local function replaces_one(box, args)
   for _, webhook in ipairs(exit.unless(box:webhooks())) do
     if webhook.name == args.name and webhook.mapped then
       exit.with(exit.USAGE, "%s has a map, so only its program can change it", args.name)
     elseif webhook.name == args.name and not args.replace then
       exit.with(exit.USAGE, "%s exists already: add --replace to change it", args.name)
+    elseif webhook.name == args.name then
+      return true
     end
   end
+  return false
 end
 
 ---@param args table
 ---@param sentence string
----@param secret? string shown only if the user did not give it
+---@param secret? string shown only if it was made just now
 local function announce(args, sentence, secret)
   terminal.outcome(args, { name = args.name, secret = secret }, sentence:format(args.name))
   if secret and not args.json then
@@ -80,9 +84,9 @@ local function add(args)
     from = args.from,
   }
   local box <close> = arguments.open(args, { create = true })
-  refuse_to_overwrite(box, args)
+  local has_secret = replaces_one(box, args) or options.secret
   local secret = exit.unless(box:webhook(args.name, options))
-  announce(args, "Saved the webhook %s.", not options.secret and secret or nil)
+  announce(args, "Saved the webhook %s.", not has_secret and secret or nil)
 end
 
 local function list(args)

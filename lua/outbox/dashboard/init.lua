@@ -134,17 +134,16 @@ local function act(box, title, visit, request)
   return response
 end
 
---- Asks `authorize` about each permission once, and only when it is needed.
+--- `authorize` may yield, and a template renders one page at a time: so all is asked beforehand.
 ---@param authorize function
 ---@param request outbox.Request
 ---@return table<outbox.Permission, boolean>
 local function permissions_of(authorize, request)
-  return setmetatable({}, {
-    __index = function(known, permission)
-      known[permission] = authorize(request, permission) and true or false
-      return known[permission]
-    end,
-  })
+  local may = { view = authorize(request, "view") and true or false }
+  for action in pairs(may.view and actions.by_name or {}) do
+    may[action] = authorize(request, action) and true or false
+  end
+  return may
 end
 
 ---@param box outbox.Box

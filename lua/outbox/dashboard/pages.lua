@@ -34,16 +34,14 @@ local function search(box, visit, status)
   return box:list(options)
 end
 
-local STATUSES = { "pending", "retrying", "dead", "failed", "delivered" }
-
 ---@type outbox.PageMaker
 function pages.events(box, visit)
-  local status = tablex.find(STATUSES, visit.query.status) and visit.query.status
+  local status = tablex.find(filter.STATUSES, visit.query.status) and visit.query.status
   local page, message, code = search(box, visit, status)
   if not page then
     return nil, message, code
   end
-  local content = templates.events({ visit = visit, page = page, statuses = STATUSES })
+  local content = templates.events({ visit = visit, page = page, statuses = filter.STATUSES })
   return { heading = "Events", content = content }
 end
 

@@ -1,6 +1,8 @@
 --- A host's transactions on MongoDB: through its own driver, or through the box's connection.
+local Documents = require("outbox.drivers.mongodb_documents")
 local check = require("outbox.check")
 local core = require("outbox.core")
+local transaction = require("outbox.transaction")
 
 local mongodb = {}
 
@@ -15,17 +17,16 @@ local INTAKE = "svelty_outbox_intake"
 ---@field commit? function
 ---@field rollback? function
 
----@class outbox.MongoDatabase
+---@class outbox.MongoDatabase: outbox.MongoDocuments
 ---@field _box outbox.Box
 ---@field _adapter? outbox.MongoAdapter
 ---@field _open? outbox.MongoTransaction
-local Database = { __name = "outbox.MongoDatabase" }
+local Database = setmetatable({ __name = "outbox.MongoDatabase" }, Documents)
 Database.__index = Database
 
 --- Closing it rolls back, unless it has ended.
----@class outbox.MongoTransaction
+---@class outbox.MongoTransaction: outbox.OpenTransaction
 ---@field db outbox.MongoDatabase
----@field thread thread
 ---@field number any by which the store knows it
 ---@field writes integer
 ---@field afterwards function[]
@@ -34,12 +35,7 @@ Database.__index = Database
 local Transaction = {}
 Transaction.__index = Transaction
 
----@param result any
----@param message any
----@return boolean
-local function has_failed(result, message)
-  return result == false or (result == nil and message ~= nil)
-end
+local has_failed = transaction.has_failed
 
 ---@param fn function
 ---@param ... any
@@ -68,20 +64,22 @@ local function control(db, request, number)
 end
 
 --- The server ends a transaction at its first failure, so every later call reports that one.
----@param db outbox.MongoDatabase
 ---@param request string
 ---@param ... string
 ---@return string? answer
 ---@return string? message
 ---@return outbox.Code? code
-local function ask(db, request, ...)
-  local open = db._open
-  if db._adapter then
+function Database:_ask(request, ...)
+  local open = self._open
+  if self._adapter then
     error("with an adapter, the host's documents go through the host's own driver", 0)
+  elseif transaction.is_foreign(open) then
+    return nil, transaction.FOREIGN, "busy"
   elseif open and open.failure then
     return nil, open.failure.message, open.failure.code
   end
-  local answer, message, code = db._box._core:serve_host(request, open and open.number or "0", ...)
+  local number = open and open.number or "0"
+  local answer, message, code = self._box._core:serve_host(request, number, ...)
   if open and not answer then
     open.failure = { message = assert(message), code = assert(code) }
   elseif open and request ~= "find" and answer ~= "0" then
@@ -163,8 +161,8 @@ end
 ---@return any ...
 function Database:transaction(fn, ...)
   check.callable(fn, "transaction: fn")
-  if self._open and coroutine.status(self._open.thread) == "suspended" then
-    return nil, "the connection is in another coroutine's transaction", "busy"
+  if not transaction.may_nest(self._open) then
+    return nil, transaction.FOREIGN, "busy"
   elseif self._open then
     return self._open:nest(fn, ...)
   end
@@ -185,7 +183,7 @@ function Database:transaction(fn, ...)
         error(results[2], 0)
       end
       for _, action in ipairs(results[2] and open.afterwards or {}) do
-        action()
+        self:after_commit(action)
       end
       return table.unpack(results, 2, results.n)
     end
@@ -195,12 +193,7 @@ end
 --- Calls `fn` when the outermost `transaction` has committed, or at once outside of any.
 ---@param fn function
 function Database:after_commit(fn)
-  check.callable(fn, "after_commit: fn")
-  if self._open then
-    table.insert(self._open.afterwards, fn)
-  else
-    fn()
-  end
+  transaction.after_commit(self._box, self._open, fn)
 end
 
 ---@return boolean
@@ -210,9 +203,11 @@ end
 
 ---@type fun(self: outbox.MongoDatabase, ...): any, string?
 function Database:_insert(id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
-  if not self._adapter then
+  if transaction.is_foreign(self._open) then
+    return nil, transaction.FOREIGN
+  elseif not self._adapter then
     at, delay_ms = tostring(at), tostring(delay_ms)
-    return ask(self, "emit", id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
+    return self:_ask("emit", id, tenant, type, aggregate_type, aggregate_id, json, at, delay_ms)
   end
   return call_adapter(self._adapter.insert, INTAKE, {
     eventId = id,
@@ -224,92 +219,6 @@ function Database:_insert(id, tenant, type, aggregate_type, aggregate_id, json, 
     createdAt = at,
     delayMs = delay_ms,
   })
-end
-
----@param document any
----@param name string
----@return string json
-local function encode(document, name)
-  -- A filter whose only value was nil would match any document.
-  if next(check.table(document, name)) == nil then
-    error(name .. " must not be empty", 0)
-  end
-  return core.encode(document, name)
-end
-
---- A command's name must come first, which a Lua table cannot say.
----@param template string
----@param collection string
----@param ... string
----@return string json
-local function command(template, collection, ...)
-  return template:format(core.encode(check.name(collection, "collection")), ...)
-end
-
----@param db outbox.MongoDatabase
----@param json string
----@return integer? count
----@return string? message
----@return outbox.Code? code
-local function write(db, json)
-  local count, message, code = ask(db, "write", json)
-  if not count then
-    return nil, message, code
-  end
-  return math.tointeger(tonumber(count))
-end
-
---- Documents are JSON values, read as Extended JSON.
----@param collection string
----@param document table
----@return integer? count 1
----@return string? message
----@return outbox.Code? code "conflict" for a duplicate key
-function Database:insert_one(collection, document)
-  local template = '{"insert":%s,"documents":[%s]}'
-  return write(self, command(template, collection, encode(document, "document")))
-end
-
----@param collection string
----@param filter table
----@param update table of operators, such as `$set`
----@return integer? matched 0 or 1
----@return string? message
----@return outbox.Code? code
-function Database:update_one(collection, filter, update)
-  for key in pairs(check.table(update, "update")) do
-    if tostring(key):sub(1, 1) ~= "$" then
-      check.refuse("each key of update", "an operator such as $set", key)
-    end
-  end
-  local template = '{"update":%s,"updates":[{"q":%s,"u":%s}]}'
-  local json = command(template, collection, encode(filter, "filter"), encode(update, "update"))
-  return write(self, json)
-end
-
----@param collection string
----@param filter table
----@return integer? deleted 0 or 1
----@return string? message
----@return outbox.Code? code
-function Database:delete_one(collection, filter)
-  local template = '{"delete":%s,"deletes":[{"q":%s,"limit":1}]}'
-  return write(self, command(template, collection, encode(filter, "filter")))
-end
-
----@param collection string
----@param filter table
----@return table? document nil, without a message, if none matches
----@return string? message
----@return outbox.Code? code
-function Database:find_one(collection, filter)
-  local template = '{"find":%s,"filter":%s,"limit":1,"singleBatch":true}'
-  local found, message, code =
-    ask(self, "find", command(template, collection, encode(filter, "filter")))
-  if not found then
-    return nil, message, code
-  end
-  return core.decode(found)[1]
 end
 
 local check_adapter = check.options({
