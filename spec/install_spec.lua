@@ -12,9 +12,7 @@ describe("the rock #uninstrumented", function()
 
   local function run(commands)
     local clean = "unset LD_PRELOAD LUA_PATH_5_4 LUA_CPATH_5_4 MAKEFLAGS SANITIZE BUILD; set -e"
-    local output, status = support.shell(("%s; cd %s; %s"):format(clean, dir, commands))
-    assert(status == 0, output)
-    return output
+    return support.run(("%s; cd %s; %s"):format(clean, dir, commands))
   end
 
   local function luarocks(arguments)

@@ -81,12 +81,9 @@ function parts.command(store)
   )
   local function rate(url, ...)
     local command = table.concat({ "bin/outbox --db", support.quote(url), ... }, " ")
-    return count
-      / harness.time(function()
-        local output, status = support.shell(command)
-        assert(status == 0, output)
-      end)
-      * 1000
+    return count / harness.time(function()
+      support.run(command)
+    end) * 1000
   end
   local rates = harness.medians({
     command = on_empty_store(store, function(url)

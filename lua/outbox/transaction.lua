@@ -17,7 +17,7 @@ function transaction.has_failed(result, message)
   return result == false or (result == nil and message ~= nil)
 end
 
---- Whether it is one that the running code has no part in, and whose rollback it would never hear of.
+--- Whether the running code has no part in it, and would never hear of its rollback.
 ---@param open? outbox.OpenTransaction
 ---@return boolean
 function transaction.is_foreign(open)
@@ -31,8 +31,8 @@ function transaction.may_nest(open)
   return open == nil or open.thread == coroutine.running()
 end
 
---- Leaves `fn` to the open transaction, or calls it. An error in it is only logged: raised, it would
---- make a commit look like a failure.
+--- Leaves `fn` to the open transaction, or calls it. An error in it is only logged: raised, it
+--- would make a commit look like a failure.
 ---@param box outbox.Box
 ---@param open? outbox.OpenTransaction
 ---@param fn function

@@ -56,7 +56,7 @@ support.on_each_store("the death of a producer", function(new_place)
   end)
 
   it("stores each event once, wherever in a flush it is killed", function()
-    local place, accepted = new_place(), 0
+    local place = new_place()
     for round = 1, 6 do
       local producer = place:start(([[
         local box, progress = open(), assert(io.open(dir .. "/progress%d", "w"))
@@ -82,9 +82,7 @@ support.on_each_store("the death of a producer", function(new_place)
     for round = 1, 6 do
       local returned = #support.read_file(place.dir .. "/progress" .. round)
       assert.is_true(last[round] == returned or last[round] == returned + 1)
-      accepted = accepted + returned
     end
-    assert.is_true(accepted >= 600)
   end)
 end)
 

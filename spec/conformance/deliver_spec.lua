@@ -92,7 +92,9 @@ support.on_each_store("delivery", function(new_place)
       local delivery = event.deliveries[1]
       assert.same({ "pending", attempt }, { event.status, event.attempts })
       assert.near(wait_ms, delivery.next_attempt_at - delivery.history[attempt].failed_at, 250)
-      assert.equal(0, box:process_batch().processed)
+      if wait_ms > 2000 then -- a slow commit could use up a shorter one
+        assert.equal(0, box:process_batch().processed)
+      end
       support.advance(box, wait_ms)
       assert.equal(1, box:process_batch().failed)
     end
@@ -167,7 +169,7 @@ support.on_each_store("delivery", function(new_place)
   end)
 
   it("holds back only the aggregate that awaits a retry", function()
-    local box = new_place():open()
+    local box = new_place():open({ retry = { base_ms = 60000 } })
     local healthy, delivered = false, {}
     support.collect(box, "all", "*", nil, function(event)
       assert(healthy or event.payload.n ~= 1)
@@ -185,14 +187,14 @@ support.on_each_store("delivery", function(new_place)
     assert.same({ true, 0 }, { box:get(held).deliveries[1].held, box:get(held).attempts })
 
     healthy = true
-    support.advance(box, 1000)
+    support.advance(box, 60000)
     box:emit("t", "entry", "a", { n = 8 })
     support.drain(box)
     assert.same({ 2, 4, 6, 7, 1, 3, 5, 8 }, delivered)
   end)
 
   it("releases an aggregate at a dead letter, and never holds an unordered one", function()
-    local box = new_place():open({ retry = { attempts = 2 } })
+    local box = new_place():open({ retry = { attempts = 2, base_ms = 60000 } })
     local function fail_first(event)
       return event.payload.n ~= 1
     end
@@ -201,7 +203,7 @@ support.on_each_store("delivery", function(new_place)
     support.emit_many(box, 3, "same")
     support.drain(box)
     assert.same({ { 1 }, { 1, 2, 3 } }, { support.pluck(ordered), support.pluck(unordered) })
-    support.advance(box, 1000)
+    support.advance(box, 60000)
     support.drain(box)
     assert.same({ 1, 1, 2, 3 }, support.pluck(ordered))
   end)

@@ -314,13 +314,13 @@ on_each_server("a client's clock that differs from the server's", function(new_p
       place,
       2,
       [[
-      local box = open({ lease_ms = 100, retry = { base_ms = 50 } })
+      local box = open({ retry = { base_ms = 50 } })
       assert(box:subscribe("retried", "retried", function() return false end))
       box:emit("retried", "entry", 1, {})
       assert(box:process_batch(1).failed == 1)
       box:close()
 
-      box = open({ lease_ms = 100 })
+      box = open({ lease_ms = 1000 })
       assert(box:subscribe("delayed", "delayed", function() end))
       assert(box:pause("delayed"))
       assert(box:subscribe("leased", "leased", die))

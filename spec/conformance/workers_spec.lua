@@ -105,15 +105,19 @@ support.on_each_store("workers in processes of their own", function(new_place)
     assert(box:flush())
     local deaths = 0
     support.wait_for("the backlog to drain", function()
-      local worker = place:start([[
-        local box = open({ lease_ms = 300, retry = { attempts = 3, base_ms = 1 } })
+      local worker = place:start(
+        [[
+        local box = open({ retry = { attempts = 3, base_ms = 1 } })
+        box._core:move_clock(os.getenv("MINUTES") * 60000) -- past the last one's lease
         assert(box:subscribe("bystander", "*", function() end))
         assert(box:subscribe("s", "*", function(event)
           if event.payload.n == 3 then die() end
           note("delivered", event.payload.n)
         end))
         assert(box:run({ idle_exit_ms = 500 }))
-      ]])
+      ]],
+        { MINUTES = tostring(deaths) }
+      )
       deaths = deaths + (worker:wait() == -9 and 1 or 0)
       return box:pending_count() == 0
     end)
@@ -143,7 +147,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
     local quick, slow =
       support.collect(box, "quick", "entry:*"), support.collect(box, "slow", "hang", options)
     place:start([[
-      local box = open()
+      local box = open({ lease_ms = 600000 })
       assert(box:subscribe("quick", "entry:*", function() uv.sleep(2) end))
       assert(box:subscribe("slow", "hang", function()
         note("hanging", 1)
@@ -155,7 +159,7 @@ support.on_each_store("workers in processes of their own", function(new_place)
     support.wait_for("the other worker's work", function()
       box:process_batch(1000)
       return box:pending_count() == 0
-    end, 14000)
+    end)
     assert.is_true(#quick > 0)
     assert.equal(2, slow[1].attempt)
     assert.matches("timeout_ms", box:get(hung).last_error)

@@ -4,7 +4,8 @@ support.on_each_store("a process that exits", function(new_place)
   it("while its thread connects does not crash in a library that is shutting down", function()
     local place = new_place()
     local output = place
-      :start([[
+      :start(
+        [[
       local box <close> = open({ flush_ms = 0 })
       for n = 1, 40 do
         local child = system.fork()
@@ -16,7 +17,9 @@ support.on_each_store("a process that exits", function(new_place)
         io.write(system.wait(child))
         io.flush()
       end
-    ]])
+    ]],
+        { ASAN_OPTIONS = "detect_leaks=0" }
+      ) -- a child has the memory of threads that it lacks
       :succeed()
     assert.equal(("0"):rep(40), output)
     place:open():close()

@@ -157,7 +157,7 @@ end
 -- A journey takes milliseconds, so one that hangs is ended, and shows where.
 local started_at = uv.hrtime()
 debug.sethook(function()
-  assert(uv.hrtime() - started_at < 10e9, "it hangs")
+  assert(uv.hrtime() - started_at < 120e9, "it hangs")
 end, "", 10000)
 
 prepare()

@@ -104,8 +104,7 @@ local REGISTRATION = [[<stream:stream to="localhost" version="1.0" xmlns="jabber
 xmlns:stream="http://etherx.jabber.org/streams"><iq type="set" id="1"><query
 xmlns="jabber:iq:register"><username>newcomer</username><password>spec</password></query></iq>]]
 
-if select(2, support.shell("command -v prosody")) ~= 0 then
-  table.insert(support.skipped, "the Prosody module, since prosody is not installed")
+if not support.is_installed("prosody") then
   return
 end
 

@@ -6,12 +6,7 @@ local NEVER_MS = 1 << 30
 local NOTING = { handlers = "spec.hosts.noting" }
 
 local function await_seen(place, count)
-  return table.concat(
-    support.wait_for(count .. " events", function()
-      return #place:notes("seen") >= count and place:notes("seen")
-    end),
-    " "
-  )
+  return table.concat(place:await_notes("seen", count), " ")
 end
 
 local function emit(box, n)

@@ -7,8 +7,7 @@ local uv = require("luv")
 local ROWS = "svelty_outbox_intake_rows"
 
 local function shell(format, ...)
-  local output, status = support.shell(format:format(...))
-  assert(status == 0, output)
+  support.run(format:format(...))
 end
 
 local function start_worker(place)
@@ -20,13 +19,6 @@ local function start_worker(place)
   ]])
   worker:await_output("ready")
   return worker
-end
-
-local function await_seen(place, count)
-  return support.wait_for(count .. " events", function()
-    local seen = place:notes("seen")
-    return #seen >= count and seen
-  end)
 end
 
 -- As most hosts write: a deferred transaction that reads first. Any failure raises.
@@ -59,7 +51,7 @@ describe("an outbox beside the host's file, on #sqlite", function()
         site:emit(n)
       end)
     end
-    await_seen(place, 2000)
+    place:await_notes("seen", 2000)
     support.wait_for("the last to be settled", function()
       return box:pending_count() == 0
     end)
@@ -122,7 +114,7 @@ describe("an outbox beside the host's file, on #sqlite", function()
       for n = 2, 4 do
         site:commit(n)
       end
-      await_seen(place, 4)
+      place:await_notes("seen", 4)
       assert(site.db:trim())
       site.host.raw:close()
       shell(command, place.dir, place.dir)
@@ -133,14 +125,14 @@ describe("an outbox beside the host's file, on #sqlite", function()
         end
         assert.equal(0, site.db:trim())
       end))
-      assert.equal("1 2 3 4 12 13 14 15 16", table.concat(await_seen(place, 9), " "))
+      assert.equal("1 2 3 4 12 13 14 15 16", table.concat(place:await_notes("seen", 9), " "))
     end)
   end
 
   it("lets go of a quiet host's file, so that closing it leaves one whole file", function()
     start_worker(place)
     site:commit(1)
-    await_seen(place, 1)
+    place:await_notes("seen", 1)
     site.host.raw:close()
     support.wait_for("the log to be folded in", function()
       local host = connections.luasql("sqlite", site.host_url)

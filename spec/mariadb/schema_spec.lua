@@ -123,10 +123,9 @@ mariadb.describe("the schema", function()
     assert(original:open():close())
     local user, password, port = original.url:match("//(.-):(.-)@.-:(%d+)")
     local login = ("--no-defaults -h127.0.0.1 -P%s -u%s -p%s"):format(port, user, password)
-    local output, status = support.shell(
+    support.run(
       ("mariadb-dump %s %s | mariadb %s %s"):format(login, original.database, login, copy.database)
     )
-    assert(status == 0, output)
     original.sql("DROP DATABASE " .. original.database)
     copy.sql("CREATE DATABASE " .. original.database)
     assert_works(copy)
@@ -135,8 +134,9 @@ mariadb.describe("the schema", function()
   it("has a view through which nothing can be changed", function()
     local place = mariadb.place()
     assert_works(place)
-    assert.is_false(pcall(place.sql, "DELETE FROM svelty_outbox"))
-    assert.is_false(pcall(place.sql, "UPDATE svelty_outbox SET payload = '1'"))
+    for _, sql in ipairs({ "DELETE FROM svelty_outbox", "UPDATE svelty_outbox SET payload = 1" }) do
+      assert.matches("not updatable", select(2, pcall(place.sql, sql)))
+    end
     assert.equal(2, #place:view())
   end)
 end)

@@ -44,7 +44,7 @@ describe("#mongodb", function()
       members[index] = { _id = index, host = address }
     end
     local first <close> = store.connect("mongodb://" .. addresses[1])
-    local set = { _id = "spec", members = members, settings = { electionTimeoutMillis = 2000 } }
+    local set = { _id = "spec", members = members, settings = { electionTimeoutMillis = 4000 } }
     store.run(first, "admin", "replSetInitiate", set)
     local url = ("mongodb://%s/outbox?replicaSet=spec"):format(table.concat(addresses, ","))
     local options = { spool_dir = support.scratch_dir(), log = function() end }
@@ -56,8 +56,10 @@ describe("#mongodb", function()
     for n = 1, 200 do
       box:emit("a", "b", 1, { n = n })
       if n == 100 then
-        assert(box:flush())
-        servers[store.run(first, "admin", "hello", 1).primary]:signal("sigkill")
+        local primary = support.wait_for("a flush to the primary", function()
+          return box:flush() and store.run(first, "admin", "hello", 1).primary
+        end)
+        servers[primary]:signal("sigkill")
       end
     end
     support.wait_for("the deliveries", function()
@@ -87,12 +89,11 @@ describe("#mongodb", function()
 
   it("speaks TLS, checks the certificate, and keeps the connection across a fork", function()
     local dir = support.scratch_dir()
-    local output, status = support.shell(([[
+    support.run(([[
       cd %s && openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=spec -days 1 \
         -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem &&
       cat key.pem ca.pem >both.pem
     ]]):format(support.quote(dir)))
-    assert(status == 0, output)
     local address = start_server(
       dir,
       "--replSet spec --tlsMode requireTLS --tlsCertificateKeyFile both.pem --tlsCAFile ca.pem"

@@ -219,12 +219,12 @@ describe("the store on #mongodb", function()
     end)
 
     it("waits for one that is at work, or else says that it is busy", function()
+      local hasty = place:open({ flush_ms = 3600000, wait_ms = 0 })
+      hasty:emit("a", "b", 1, {})
       local holder = start_holder([[
         for _ = 2, 30 do uv.sleep(100) assert(write()) end
         assert(client:commit())
       ]])
-      local hasty = place:open({ flush_ms = 3600000, wait_ms = 0 })
-      hasty:emit("a", "b", 1, {})
       assert.equal("busy", select(3, hasty:flush()))
       assert.equal(31, next_position())
       holder:succeed()

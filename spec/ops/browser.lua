@@ -11,6 +11,7 @@ local ELEMENT = "element-6066-11e4-a52e-4f735466cecf" -- WebDriver's key for an 
 function browser.flags()
   return {
     "--headless",
+    "--disable-dev-shm-usage",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",

@@ -1,10 +1,9 @@
 local browser = require("spec.ops.browser")
-local command = require("spec.ops.command")
 local lighttpd = require("spec.hosts.lighttpd")
 local outbox = require("outbox")
 local support = require("spec.support")
 
-if not command.is_installed("chromedriver") then
+if not support.is_installed("chromedriver") then
   return
 end
 

@@ -53,19 +53,6 @@ function command.on_terminal(place, ...)
   return (support.shell(line:format(support.quote(command.line(place, ...)))))
 end
 
--- Whether that program is installed. If not, its specs are skipped, but never in CI.
-function command.is_installed(program)
-  local found = select(2, support.shell("command -v " .. program)) == 0
-  if not found then
-    assert(os.getenv("CI") ~= "true", program .. " is not installed")
-    table.insert(
-      support.skipped,
-      ("the specs that need %s, which is not installed"):format(program)
-    )
-  end
-  return found
-end
-
 -- Events 1 to 4. "index" has delivered all, and "mail" has given up on the even ones.
 function command.with_dead_letters(place)
   local box = place:open({ retry = { attempts = 1 } })

@@ -40,7 +40,11 @@ support.on_each_store("the dashboard", function(new_place)
   it("shows the overview, events, their attempts, and dead letters", function()
     local dashboard, _, ids = with_dashboard(new_place())
     local overview = get(dashboard).body
-    assert.matches("UTC: %d delivered, %d failed", overview)
+    local totals = { 0, 0 }
+    for delivered, failed in overview:gmatch("UTC: (%d+) delivered, (%d+) failed") do
+      totals = { totals[1] + delivered, totals[2] + failed }
+    end
+    assert.same({ 6, 2 }, totals)
     assert.matches('"badge failing".*Latest failures.*mailbox is full', overview)
     assert.same({ ids[4], ids[2] }, event_ids(get(dashboard, "page=dead").body))
     for query, expected in pairs({

@@ -142,7 +142,7 @@ describe("metrics", function()
     assert.is_true(count > 10)
   end)
 
-  if command.is_installed("promtool") then
+  if support.is_installed("promtool") then
     it("passes promtool, and so do the example alerts", function()
       local path = support.scratch_dir() .. "/metrics"
       support.write_file(path, awkward_metrics())

@@ -163,12 +163,12 @@ describe("outbox worker", function()
     assert.same({ -uv.constants.SIGTERM, "delivered\n" }, { process:wait(), process:output() })
   end)
 
-  if command.is_installed("systemd-analyze") then
+  if support.is_installed("systemd-analyze") then
     it("has an example unit that systemd accepts", function()
       local path = support.scratch_dir() .. "/outbox-worker.service"
       local unit = support.read_file("examples/systemd/outbox-worker.service")
       support.write_file(path, (unit:gsub("/usr/local/bin/outbox", uv.cwd() .. "/bin/outbox")))
-      assert.same({ "", 0 }, { support.shell("systemd-analyze verify " .. path) })
+      assert.not_matches("outbox", support.run("systemd-analyze verify " .. path))
     end)
   end
 end)

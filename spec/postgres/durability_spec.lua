@@ -14,7 +14,8 @@ helpers.describe("what is on the disk", function(store)
     store.query(place.url, "ALTER SYSTEM SET bgwriter_lru_maxpages = 0")
     store.restart(place)
     place:open():close()
-    local sql = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+    -- It is caught asleep, when it holds no lock.
+    local sql = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain'"
     helpers.freeze(support.wait_for("the log's writer", function()
       return helpers.value(place, sql)
     end))

@@ -15,8 +15,7 @@ end
 
 -- The same place, by a URL with more parameters.
 function helpers.with(place, parameters)
-  local url = place.url .. (place.url:find("?") and "&" or "?") .. parameters
-  return setmetatable({ url = url }, { __index = place })
+  return place:at(place.url .. (place.url:find("?") and "&" or "?") .. parameters)
 end
 
 -- The first column of the first row.

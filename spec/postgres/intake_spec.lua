@@ -20,9 +20,7 @@ helpers.describe("the intake table", function(store)
     for _, sql in ipairs({ ... }) do
       command = command .. " -c " .. support.quote(sql)
     end
-    local output, status = support.shell(command)
-    assert(status == 0, output)
-    return output
+    return support.run(command)
   end
 
   it("gives up a row that commits late, and none that rolls back", function()

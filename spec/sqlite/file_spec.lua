@@ -65,13 +65,12 @@ describe("a SQLite store", function()
 
   it("of format 1 opens whole, with its spool", function()
     local place = support.place()
-    local output, status = support.shell(
+    support.run(
       ("sqlite3 %s < spec/sqlite/format-1.sql && cp -R spec/sqlite/format-1-spool %s-spool"):format(
         place.url,
         place.url
       )
     )
-    assert(status == 0, output)
     local box = place:open()
     local stats = box:stats()
     assert.same({ 4, 1, 1 }, { stats.pending, stats.delivered, stats.failed })

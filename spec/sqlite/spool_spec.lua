@@ -112,7 +112,7 @@ describe("a full disk", function()
     local place = support.place()
     local output = place
       :start([[
-      local box <close> = open({ log = function(_, message) note("log", message) end })
+      local box <close> = open({ log = function() end })
       for _ = 1, 2000 do box:emit("a", "b", 1, ("x"):rep(10000)) end
       assert(box:flush())
       system.limit_file_size(17000000)

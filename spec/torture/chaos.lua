@@ -10,8 +10,7 @@ Chaos.__index = Chaos
 local ROOMY = "size=90%"
 
 local function succeed(command)
-  local output, status = support.shell(command)
-  assert(status == 0, output)
+  support.run(command)
 end
 
 -- `run.disk` holds the spools, and an SQLite store.

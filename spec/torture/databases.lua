@@ -57,7 +57,11 @@ end
 
 local function nothing() end
 
-local mongodb = { create = nothing }
+local mongodb = {}
+
+function mongodb.create(_, place)
+  place.store.command(place, "create", "things")
+end
 
 function mongodb.attach(_, box)
   local host = { db = assert(box:attach()), last_insert_id = nothing }

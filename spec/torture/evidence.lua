@@ -100,7 +100,7 @@ local function read_worker(found, path)
   end)
   function readers.spell(at)
     spell.ended = tonumber(at)
-    spell = { lost = {}, began = tonumber(at) }
+    spell = { lost = {} }
     table.insert(found.spells, spell)
   end
   function readers.settled()

@@ -60,6 +60,7 @@ function plants.disorder()
   end)
   around("subscribe", function(subscribe, box, name, patterns, handler, options)
     options.ordered = false
+    options.retry = { attempts = 1000000, base_ms = 1000 } -- so a failure is sure to be overtaken
     return subscribe(box, name, patterns, handler, options)
   end)
 end

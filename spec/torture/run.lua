@@ -99,12 +99,15 @@ local function backlog(box)
   return left
 end
 
+local halts = 0
+
 local function await_backlog(cast, box, most)
   local shrank = await(cast, function()
     return backlog(box) - most, 100
   end)
   if not shrank then
-    print("deliveries came to a halt")
+    print("BROKEN: deliveries came to a halt")
+    halts = halts + 1
   end
 end
 
@@ -151,7 +154,7 @@ local function perform(place, run, note)
   receiver:await_output(".\n")
   run.port = receiver:output():match("port (%d+)")
   run.receiver = "http://127.0.0.1:" .. run.port
-  database.create(run)
+  database.create(run, place)
   local box = place:open({ allow_networks = "127.0.0.1" })
   assert(subscribe(box, run.receiver, error) and box:pause("paused"))
 
@@ -208,6 +211,7 @@ local function main()
       database.each_event(run, place, visit)
     end)
   )
+  failed = failed + halts
   if failed > 0 and not run.plant then
     local kept = place.dir .. "-journals"
     assert(os.rename(run.journals, kept))

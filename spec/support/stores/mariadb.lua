@@ -78,8 +78,7 @@ end
 
 for _, verb in ipairs({ "stop", "start", "restart" }) do
   store[verb] = function()
-    local output, status = support.shell("bin/server-mariadb " .. verb)
-    assert(status == 0, output)
+    support.run("bin/server-mariadb " .. verb)
   end
 end
 

@@ -83,8 +83,7 @@ end
 
 for _, verb in ipairs({ "stop", "start", "restart" }) do
   store[verb] = function()
-    local output, status = support.shell("bin/server-mongodb " .. verb)
-    assert(status == 0, output)
+    support.run("bin/server-mongodb " .. verb)
   end
 end
 

@@ -74,8 +74,7 @@ end
 -- A stop is as abrupt as a crash.
 for _, action in ipairs({ "stop", "start", "restart" }) do
   store[action] = function(place)
-    local output, status = support.shell("bin/server-postgres " .. action)
-    assert(status == 0, output)
+    support.run("bin/server-postgres " .. action)
     place.stopped = action == "stop"
   end
 end
