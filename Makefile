@@ -120,8 +120,10 @@ test-asan test-tsan: test-%:
 	  RUN_WITH="LD_PRELOAD=$$($(CC) -print-file-name=lib$*.so) $(SANITIZER_OPTIONS)" \
 	  ARGS="--exclude-tags=uninstrumented $(ARGS)"
 
-SANITIZER_OPTIONS = TSAN_OPTIONS='halt_on_error=1 report_thread_leaks=0' \
-  LSAN_OPTIONS='suppressions=$(CURDIR)/spec/support/leaks.supp print_suppressions=0'
+# GCC 12's leak checker takes a thread-local block at a certain address for one of an old glibc's,
+# and crashes on its made-up bounds: hence intercept_tls_get_addr.
+SANITIZER_OPTIONS = TSAN_OPTIONS='halt_on_error=1 report_thread_leaks=0' LSAN_OPTIONS='print_suppressions=0 \
+  suppressions=$(CURDIR)/spec/support/leaks.supp intercept_tls_get_addr=0'
 
 # Each store has a script bin/server-NAME, which takes `up` or `down`.
 servers-up servers-down: servers-%:
