@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -24,6 +23,21 @@ void ob_bell_clear(int bell) {
 void ob_wait_readable(int first, int second, int64_t timeout_ms) {
   struct pollfd watched[] = {{.fd = first, .events = POLLIN}, {.fd = second, .events = POLLIN}};
   poll(watched, OB_COUNT(watched), (int)ob_clamp(timeout_ms, 0, INT32_MAX));
+}
+
+ob_muffle ob_muffle_begin(bool needed) {
+  ob_muffle muffle = {.active = needed};
+  if (!needed) return muffle;
+  sigemptyset(&muffle.sigpipe);
+  sigaddset(&muffle.sigpipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &muffle.sigpipe, &muffle.saved);
+  return muffle;
+}
+
+void ob_muffle_end(const ob_muffle *muffle) {
+  if (!muffle->active || sigismember(&muffle->saved, SIGPIPE)) return;
+  sigtimedwait(&muffle->sigpipe, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &muffle->saved, NULL);
 }
 
 bool ob_thread_init(ob_thread *thread, void (*run)(void *owner), void *owner, ob_error *error) {

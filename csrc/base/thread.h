@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -14,6 +15,16 @@ void ob_bell_clear(int bell);
 
 /* Waits until either descriptor is readable, a signal arrives, or the time is up. -1 is ignored. */
 void ob_wait_readable(int first, int second, int64_t timeout_ms);
+
+/* Keeps a library that writes through OpenSSL from raising SIGPIPE on one of the host's threads. */
+typedef struct {
+  sigset_t sigpipe, saved;
+  bool active;
+} ob_muffle;
+
+/* Does nothing unless `needed`. Ending it swallows a signal that came meanwhile. */
+ob_muffle ob_muffle_begin(bool needed);
+void ob_muffle_end(const ob_muffle *muffle);
 
 /* A thread that can be stopped and started again, as a fork requires. Its function keeps all state
  * in the owner, sleeps on `bell`, and returns soon after `stopping` is set. */

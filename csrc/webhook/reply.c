@@ -97,6 +97,6 @@ ob_outcome ob_reply_judge(ob_arena *arena, ob_reply *self, const ob_endpoint *en
   ob_text obstacle = find_obstacle(arena, self, code);
   if (obstacle.size) return (ob_outcome){OB_UNREACHABLE, obstacle};
   const char *problem = code ? curl_easy_strerror(code) : "the reply had no final status";
-  if (self->problem[0]) problem = self->problem;
+  if (code && self->problem[0]) problem = self->problem;
   return (ob_outcome){OB_FAILED, ob_text_of(problem), .outage = true};
 }

@@ -1,11 +1,11 @@
 #include "webhook/transport.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/thread.h"
 #include "webhook/message.h"
 #include "webhook/reply.h"
 #include "webhook/sockets.h"
@@ -251,18 +251,28 @@ static void collect(ob_transport *self) {
   }
 }
 
+/* After an error of its own, libcurl cannot go on with any transfer that it has. */
+static void act(ob_transport *self, curl_socket_t socket, int mask) {
+  CURLMcode code = curl_multi_socket_action(self->multi, socket, mask, &(int){0});
+  if (code == CURLM_OK) return;
+  collect(self);
+  for (request *each; (each = LIST_FIRST(&self->flying));) {
+    curl_multi_remove_handle(self->multi, each->easy);
+    finish(each, &(ob_outcome){OB_UNREACHABLE, ob_text_of(curl_multi_strerror(code))});
+  }
+}
+
 /* libcurl ignores the bells, as it does any descriptor that it does not know. */
 void ob_transport_advance(ob_transport *self) {
-  int running;
   for (int i = 0; i < self->sockets.ready_count; i++) {
     const struct epoll_event *event = &self->sockets.ready[i];
-    int mask = (event->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
-               (event->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
-               (event->events & EPOLLERR ? CURL_CSELECT_ERR : 0);
-    curl_multi_socket_action(self->multi, event->data.fd, mask, &running);
+    act(self, event->data.fd,
+        (event->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+            (event->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
+            (event->events & EPOLLERR ? CURL_CSELECT_ERR : 0));
   }
   self->sockets.ready_count = 0;
-  curl_multi_socket_action(self->multi, CURL_SOCKET_TIMEOUT, 0, &running);
+  act(self, CURL_SOCKET_TIMEOUT, 0);
   collect(self);
 }
 
@@ -277,11 +287,8 @@ bool ob_transport_watch(ob_transport *self, int bell, ob_error *error) {
          ob_fail_errno(error, "watch", "an eventfd");
 }
 
-static void start_libcurl(void) { curl_global_init(CURL_GLOBAL_DEFAULT); }
-
 ob_transport *ob_transport_new(const ob_reach *reach, ob_feed feed, ob_error *error) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_libcurl);
+  if (!ob_start_libcurl(error)) return NULL;
   ob_transport *self = malloc(sizeof *self);
   if (!self) {
     ob_fail_memory(error);
@@ -325,9 +332,11 @@ void ob_transport_abandon(ob_transport *self) {
 }
 
 void ob_transport_free(ob_transport *self) {
+  ob_muffle muffle = ob_muffle_begin(true);
   free_requests(self, &self->flying, true);
   free_requests(self, &self->spare, true);
   curl_multi_cleanup(self->multi);
+  ob_muffle_end(&muffle);
   ob_signer_free(&self->signer);
   ob_transport_abandon(self);
 }

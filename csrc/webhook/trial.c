@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/numbers.h"
+#include "base/thread.h"
 
 typedef struct {
   ob_arena *arena;
@@ -40,10 +41,12 @@ ob_trial ob_trial_send(ob_arena *arena, const ob_reach *reach, const ob_subscrip
   ob_transport_send(
       transport,
       &(ob_delivery){.event = event, .subscription = webhook, .data = OB_TEXT("{\"test\":true}")});
+  ob_muffle muffle = ob_muffle_begin(true);
   while (!ob_transport_is_idle(transport)) {
     ob_transport_wait(transport, OB_NEVER);
     ob_transport_advance(transport);
   }
+  ob_muffle_end(&muffle);
   ob_trial trial = {ob_copy(arena, event.id), result.outcome, ob_steady_ms() - began_at};
   ob_transport_free(transport);
   return trial;

@@ -1,6 +1,17 @@
 #include "webhook/url.h"
 
 #include <curl/curl.h>
+#include <pthread.h>
+
+static CURLcode started;
+
+static void start_libcurl(void) { started = curl_global_init(CURL_GLOBAL_DEFAULT); }
+
+bool ob_start_libcurl(ob_error *error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_libcurl);
+  return !started || ob_fail(error, OB_IO, "libcurl cannot start: %s", curl_easy_strerror(started));
+}
 
 static ob_text part_of(ob_arena *arena, CURLU *parts, CURLUPart which, unsigned flags) {
   char *part = NULL;
@@ -60,6 +71,7 @@ static bool has_scheme(ob_text text, const char *scheme) {
 }
 
 bool ob_url_parse(ob_arena *arena, ob_text text, ob_url *url) {
+  if (!ob_start_libcurl(arena->error)) return false;
   text = ob_copy(arena, text);
   *url = (ob_url){.is_https = has_scheme(text, "https://")};
   if (!url->is_https && !has_scheme(text, "http://"))

@@ -13,5 +13,8 @@ typedef struct {
   bool is_https;
 } ob_url;
 
+/* Before any other call to it. */
+bool ob_start_libcurl(ob_error *error);
+
 /* Takes only http and https. A failure goes to the arena's error, which never quotes `text`. */
 bool ob_url_parse(ob_arena *arena, ob_text text, ob_url *url);

@@ -94,6 +94,22 @@ describe("beside other connections, a SQLite store", function()
     assert.same({ "busy", 51 }, { raced, #place:view() })
   end)
 
+  it("checkpoints in a host that has turned SQLite's shared cache on", function()
+    local output = support
+      .place()
+      :start([[
+      assert(system.share_sqlite_cache())
+      local box <close> = open({ sync = "normal" })
+      for _ = 1, 40 do
+        box:emit("a", "b", 1, ("x"):rep(1 << 20))
+        assert(box:flush())
+      end
+      print(uv.fs_stat(url .. "-wal").size < 20 << 20)
+    ]])
+      :succeed()
+    assert.equal("true\n", output)
+  end)
+
   it("loses no commit to its own checkpoints, with several writers", function()
     local place, writers = support.place(), {}
     place:open()

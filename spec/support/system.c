@@ -3,6 +3,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,6 +30,10 @@ static int limit_file_size(lua_State *L) {
   return luaL_fileresult(L, setrlimit(RLIMIT_FSIZE, &limit) == 0, NULL);
 }
 
+static int share_sqlite_cache(lua_State *L) {
+  return luaL_fileresult(L, sqlite3_enable_shared_cache(1) == SQLITE_OK, NULL);
+}
+
 /* LeakSanitizer cannot name a library that was unloaded, and so cannot suppress its leaks. */
 static int keep_loaded(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
@@ -43,6 +48,7 @@ int luaopen_spec_system(lua_State *L) {
       {"wait", wait_for_child},
       {"limit_file_size", limit_file_size},
       {"keep_loaded", keep_loaded},
+      {"share_sqlite_cache", share_sqlite_cache},
       {NULL, NULL},
   };
   luaL_newlib(L, functions);

@@ -1,12 +1,13 @@
 /* Connecting, running statements, and naming what went wrong. */
 #include "store/mariadb/connection.h"
 
+#include <curl/curl.h>
 #include <errmsg.h>
 #include <fcntl.h>
 #include <mysqld_error.h>
-#include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
+
+#include "base/thread.h"
 
 enum {
   OLDEST_SERVER = 100600,
@@ -60,33 +61,13 @@ static bool fail_statement(ob_mariadb *self, MYSQL_STMT *statement) {
   return fail(self, mysql_stmt_errno(statement), mysql_stmt_error(statement));
 }
 
-/* The library makes the whole process ignore SIGPIPE, which is the host's to decide. */
-static void start_library(void) {
+/* Connector/C makes the whole process ignore SIGPIPE, which is the host's to decide. */
+static void start_libraries(void) {
   struct sigaction hosts;
+  curl_global_init(CURL_GLOBAL_DEFAULT); /* it reads the URL */
   sigaction(SIGPIPE, NULL, &hosts);
   mysql_library_init(0, NULL, NULL);
   sigaction(SIGPIPE, &hosts, NULL);
-}
-
-/* Instead it is blocked around each call that may write through OpenSSL, and swallowed after. */
-typedef struct {
-  sigset_t sigpipe, saved;
-  bool active;
-} muffle;
-
-static muffle begin_muffling(const ob_mariadb *self) {
-  muffle state = {.active = self->address.ssl};
-  if (!state.active) return state;
-  sigemptyset(&state.sigpipe);
-  sigaddset(&state.sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &state.sigpipe, &state.saved);
-  return state;
-}
-
-static void end_muffling(const muffle *state) {
-  if (!state->active || sigismember(&state->saved, SIGPIPE)) return;
-  sigtimedwait(&state->sigpipe, NULL, &(struct timespec){0});
-  pthread_sigmask(SIG_SETMASK, &state->saved, NULL);
 }
 
 static bool set_options(MYSQL *db, const ob_mariadb_address *address) {
@@ -118,13 +99,13 @@ static bool log_in(ob_mariadb *self) {
   const ob_mariadb_address *address = &self->address;
   self->db = mysql_init(NULL);
   if (!self->db) return ob_fail_memory(&self->base.error);
-  muffle muffled = begin_muffling(self);
+  ob_muffle muffle = ob_muffle_begin(self->address.ssl);
   bool connected =
       set_options(self->db, address) &&
       mysql_real_connect(self->db, address->socket ? "localhost" : address->host, address->user,
                          address->password ? address->password : "", address->database,
                          address->port, address->socket, CLIENT_MULTI_STATEMENTS);
-  end_muffling(&muffled);
+  ob_muffle_end(&muffle);
   if (!connected) return fail_connection(self);
   /* A program that the host starts must not keep a dead host's transaction open. */
   fcntl(mysql_get_socket(self->db), F_SETFD, FD_CLOEXEC);
@@ -178,7 +159,7 @@ static void ask_about_server(ob_mariadb *self) {
 
 void ob_mariadb_open(ob_mariadb *self) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_library);
+  pthread_once(&once, start_libraries);
   self->kept.error = self->script_arena.error = self->intake_arena.error = &self->base.error;
   ob_mariadb_forget_script(self);
   if (!ob_mariadb_parse_url(&self->kept, self->base.options.url, &self->address) || !log_in(self))
@@ -207,9 +188,9 @@ static void drop_result(ob_mariadb *self) {
 void ob_mariadb_close(ob_mariadb *self, bool inherited) {
   drop_result(self);
   if (self->db && (!inherited || cut_off(self->db))) {
-    muffle muffled = begin_muffling(self);
+    ob_muffle muffle = ob_muffle_begin(self->address.ssl);
     mysql_close(self->db);
-    end_muffling(&muffled);
+    ob_muffle_end(&muffle);
     /* After their connection, so that they send nothing. */
     for (size_t i = 0; i < OB_TABLE_COUNT; i++)
       if (self->puts[i]) mysql_stmt_close(self->puts[i]);
@@ -241,9 +222,9 @@ static bool run_script(ob_mariadb *self) {
 bool ob_mariadb_send(ob_mariadb *self) {
   drop_result(self);
   if (ob_store_ok(&self->base) && self->script.text.count) {
-    muffle muffled = begin_muffling(self);
+    ob_muffle muffle = ob_muffle_begin(self->address.ssl);
     if (!run_script(self)) fail_connection(self);
-    end_muffling(&muffled);
+    ob_muffle_end(&muffle);
   }
   ob_mariadb_forget_script(self);
   return ob_store_ok(&self->base);
@@ -273,7 +254,7 @@ int64_t ob_mariadb_number(ob_mariadb *self) {
 
 MYSQL_STMT *ob_mariadb_prepare(ob_mariadb *self) {
   MYSQL_STMT *statement = ob_store_ok(&self->base) ? mysql_stmt_init(self->db) : NULL;
-  muffle muffled = begin_muffling(self);
+  ob_muffle muffle = ob_muffle_begin(self->address.ssl);
   if (!statement) {
     ob_fail_memory(&self->base.error);
   } else if (mysql_stmt_prepare(statement, self->script.text.items, self->script.text.count)) {
@@ -281,7 +262,7 @@ MYSQL_STMT *ob_mariadb_prepare(ob_mariadb *self) {
     mysql_stmt_close(statement);
     statement = NULL;
   }
-  end_muffling(&muffled);
+  ob_muffle_end(&muffle);
   ob_mariadb_forget_script(self);
   return statement;
 }
@@ -289,9 +270,9 @@ MYSQL_STMT *ob_mariadb_prepare(ob_mariadb *self) {
 void ob_mariadb_execute(ob_mariadb *self, MYSQL_STMT *statement, MYSQL_BIND *columns,
                         unsigned rows) {
   if (!ob_store_ok(&self->base)) return;
-  muffle muffled = begin_muffling(self);
+  ob_muffle muffle = ob_muffle_begin(self->address.ssl);
   if (mysql_stmt_attr_set(statement, STMT_ATTR_ARRAY_SIZE, &rows) ||
       mysql_stmt_bind_param(statement, columns) || mysql_stmt_execute(statement))
     fail_statement(self, statement);
-  end_muffling(&muffled);
+  ob_muffle_end(&muffle);
 }

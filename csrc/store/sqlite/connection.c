@@ -76,6 +76,13 @@ ob_text ob_sqlite_text(ob_sqlite *self, sqlite3_stmt *statement, int column) {
   return OB_TEXT("");
 }
 
+ob_text ob_sqlite_utf8(ob_sqlite *self, sqlite3_stmt *row, int column) {
+  /* This converts the value in place. */
+  if (sqlite3_column_type(row, column) == SQLITE_TEXT && !sqlite3_column_text(row, column))
+    ob_fail_memory(&self->base.error);
+  return ob_sqlite_text(self, row, column);
+}
+
 /* SQLite's own handler sleeps up to 100 ms at a time, and so starves beside a busy writer. */
 bool ob_sqlite_wait(ob_sqlite *self, int tries) {
   int64_t now = ob_steady_ms();
@@ -112,10 +119,16 @@ static bool find_file(ob_sqlite *self) {
   return ob_fail_errno(&store->error, "find", given);
 }
 
+/* The host may have turned the shared cache on, under which our connections would be as one. */
+int ob_sqlite_connect(const char *path, int mode, sqlite3 **db) {
+  return sqlite3_open_v2(path, db, mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE, NULL);
+}
+
 void ob_sqlite_open(ob_sqlite *self) {
-  if (!find_file(self)) return;
-  int result =
-      sqlite3_open_v2(self->path, &self->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+  if (!sqlite3_threadsafe())
+    ob_fail(&self->base.error, OB_INVALID, "this SQLite was built without support for threads");
+  if (!ob_store_ok(&self->base) || !find_file(self)) return;
+  int result = ob_sqlite_connect(self->path, SQLITE_OPEN_READWRITE, &self->db);
   if (ob_sqlite_check(self, self->db, result)) sqlite3_busy_handler(self->db, on_busy, self);
 }
 

@@ -65,8 +65,12 @@ sqlite3_stmt *ob_sqlite_fixed(ob_sqlite *self, ob_sqlite_statement which, const 
 bool ob_sqlite_step(ob_sqlite *self, sqlite3_stmt *statement);
 /* Copied to the arena. */
 ob_text ob_sqlite_text(ob_sqlite *self, sqlite3_stmt *statement, int column);
+/* ob_sqlite_text, for a file that may be in UTF-16. */
+ob_text ob_sqlite_utf8(ob_sqlite *self, sqlite3_stmt *row, int column);
 /* Sleeps a little and returns true, until the store's patience has run out. */
 bool ob_sqlite_wait(ob_sqlite *self, int tries);
+/* sqlite3_open_v2, for one thread at a time. */
+int ob_sqlite_connect(const char *path, int mode, sqlite3 **db);
 void ob_sqlite_open(ob_sqlite *self);
 /* Finalizes its statements too. `db` may be NULL. */
 void ob_sqlite_close(sqlite3 *db);
@@ -85,6 +89,8 @@ void ob_sqlite_remove(ob_store *store, const ob_query *query, const ob_match *ma
 void ob_sqlite_put(ob_store *store, const ob_table *table, const void *records, size_t count);
 
 /* wal.c */
+/* `db` is the store's connection, or one to a host's file. */
+void ob_sqlite_use_wal(ob_sqlite *self, sqlite3 *db, const char *path);
 void ob_sqlite_take_over_checkpoints(ob_sqlite *self);
 void ob_sqlite_begin_write(ob_sqlite *self);
 /* After a write transaction has ended, either way. */

@@ -48,17 +48,6 @@ static bool is_ours(adoption *host) {
   return false;
 }
 
-/* Without a write-ahead log, a worker's reading would fail the host's commits. The change does not
- * always wait for locks by itself. */
-static void use_wal(adoption *host) {
-  ob_error *error = &host->self->base.error;
-  for (int tries = 0; !error->code; tries++) {
-    if (ob_text_equal(ask(host, "PRAGMA journal_mode = WAL"), OB_TEXT("wal"))) return;
-    ob_fail(error, OB_IO, "%s cannot have a write-ahead log", host->path);
-    if (error->code == OB_BUSY && ob_sqlite_wait(host->self, tries)) error->code = OB_OK;
-  }
-}
-
 static void install_intake(adoption *host) {
   ob_sqlite *self = host->self;
   ask(host, "BEGIN IMMEDIATE");
@@ -78,11 +67,11 @@ static void prepare_file(ob_sqlite *self, const char *path) {
   adoption host = {self, path,
                    .identity = ob_sqlite_number(self, "SELECT identity"
                                                       " FROM svelty_outbox_state")};
-  int result = sqlite3_open_v2(path, &host.db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+  int result = ob_sqlite_connect(path, SQLITE_OPEN_READWRITE, &host.db);
   if (ob_sqlite_check(self, host.db, result))
     sqlite3_busy_timeout(host.db, (int)store->patience_ms);
   bool is_prepared = is_ours(&host);
-  use_wal(&host);
+  ob_sqlite_use_wal(self, host.db, path); /* or a worker's reading would fail the host's commits */
   if (!is_prepared) install_intake(&host);
   ob_sqlite_close(host.db);
   if (store->error.code != OB_BUSY) return;

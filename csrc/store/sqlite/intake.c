@@ -64,13 +64,6 @@ bool ob_sqlite_has_intake(ob_sqlite *self) {
   return found;
 }
 
-ob_text ob_sqlite_utf8(ob_sqlite *self, sqlite3_stmt *row, int column) {
-  /* This converts the value in place. */
-  if (sqlite3_column_type(row, column) == SQLITE_TEXT && !sqlite3_column_text(row, column))
-    ob_fail_memory(&self->base.error);
-  return ob_sqlite_text(self, row, column);
-}
-
 static ob_event read_event(ob_sqlite *self, sqlite3_stmt *row) {
   return (ob_event){
       .id = ob_sqlite_utf8(self, row, 2),

@@ -121,30 +121,12 @@ static int64_t accepted_version(ob_sqlite *self) {
   return ob_store_accepts(&self->base, self->path, version, found & HAS_NAME) ? version : -1;
 }
 
-/* Changing the journal mode does not always wait for locks by itself. */
-static void use_wal(ob_sqlite *self) {
-  ob_error *error = &self->base.error;
-  for (int tries = 0;; tries++) {
-    int64_t since = self->waiting_since;
-    sqlite3_stmt *pragma = NULL;
-    ob_sqlite_prepare(self, self->db, &pragma, "PRAGMA journal_mode = WAL");
-    bool is_wal = false;
-    while (ob_sqlite_step(self, pragma))
-      is_wal = ob_text_equal(ob_sqlite_text(self, pragma, 0), OB_TEXT("wal"));
-    sqlite3_finalize(pragma);
-    if (!is_wal) ob_fail(error, OB_IO, "%s cannot have a write-ahead log", self->path);
-    self->waiting_since = since;
-    if (error->code != OB_BUSY || !ob_sqlite_wait(self, tries)) return;
-    error->code = OB_OK;
-  }
-}
-
 void ob_sqlite_migrate(ob_sqlite *self) {
   int64_t version = accepted_version(self);
   if (version < 0) return;
   if (version == 0)
     ob_sqlite_run(self, "PRAGMA page_size = 8192"); /* only an empty file heeds it */
-  use_wal(self);
+  ob_sqlite_use_wal(self, self->db, self->path);
   if (version < OB_FORMAT_VERSION) {
     if (!ob_sqlite_number(self, "SELECT encoding = 'UTF-8' FROM pragma_encoding"))
       ob_fail(&self->base.error, OB_FORMAT, "%s is not in UTF-8", self->path);

@@ -103,8 +103,7 @@ static bool open_host(ob_sqlite *self, ob_sqlite_source *source) {
   if (source->db) return true;
   source->file = file;
   self->writes_watched = false;
-  int result =
-      sqlite3_open_v2(source->path, &source->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
+  int result = ob_sqlite_connect(source->path, SQLITE_OPEN_READONLY, &source->db);
   if (!ob_sqlite_check(self, source->db, result)) return false;
   sqlite3_busy_timeout(source->db, (int)ob_min(self->base.patience_ms, HOST_PATIENCE_MS));
   return true;

@@ -46,7 +46,5 @@ ob_text ob_sqlite_host_name(const ob_sqlite *self, ob_text path);
 
 /* intake.c */
 
-/* ob_sqlite_text, for a file that may be in UTF-16. */
-ob_text ob_sqlite_utf8(ob_sqlite *self, sqlite3_stmt *row, int column);
 /* The newest row of a host before `seq` that the store remembers copying. */
 ob_row_key ob_sqlite_copied_before(ob_sqlite *self, int64_t host, int64_t seq);

@@ -16,6 +16,24 @@ enum {
 /* Locks in the wal-index, by sqlite.org/walformat.html. */
 enum { CHECKPOINT_LOCK = 1, FIRST_READ_LOCK = 3, READ_LOCKS = 5 };
 
+/* The change does not always wait for locks by itself. */
+void ob_sqlite_use_wal(ob_sqlite *self, sqlite3 *db, const char *path) {
+  ob_error *error = &self->base.error;
+  for (int tries = 0; !error->code; tries++) {
+    int64_t since = self->waiting_since;
+    sqlite3_stmt *pragma = NULL;
+    ob_sqlite_prepare(self, db, &pragma, "PRAGMA journal_mode = WAL");
+    bool is_wal = false;
+    while (ob_sqlite_step(self, pragma))
+      is_wal = ob_text_equal(ob_sqlite_utf8(self, pragma, 0), OB_TEXT("wal"));
+    sqlite3_finalize(pragma);
+    if (is_wal && !error->code) return;
+    ob_fail(error, OB_IO, "%s cannot have a write-ahead log", path);
+    self->waiting_since = since;
+    if (error->code == OB_BUSY && ob_sqlite_wait(self, tries)) error->code = OB_OK;
+  }
+}
+
 static int count_frames(void *context, sqlite3 *db, const char *schema, int frames) {
   (void)db, (void)schema;
   ob_sqlite *self = context;
@@ -63,7 +81,7 @@ void ob_sqlite_begin_write(ob_sqlite *self) {
 /* Whether the whole log is in the database now. A failure only leaves it for the next time. */
 static bool checkpoint(ob_sqlite *self) {
   if (!self->guard &&
-      sqlite3_open_v2(self->path, &self->guard, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK) {
+      ob_sqlite_connect(self->path, SQLITE_OPEN_READWRITE, &self->guard) != SQLITE_OK) {
     sqlite3_close(self->guard);
     self->guard = NULL;
     return false;
