@@ -45,6 +45,21 @@ static void date_oldest(count *self) {
   }
 }
 
+/* While only one subscription has a backlog, no event is in it twice, and its lanes' totals tell.
+ */
+static bool count_by_totals(count *self) {
+  ob_lane_rows lanes;
+  int64_t total = 0;
+  ob_select(self->session.store, &lanes, OB_LANES_BY_DUE, OB_MOST_LANES + 1,
+            OB_BETWEEN(0, OB_NEVER - 1));
+  OB_EACH(lane, lanes) {
+    if (ob_subscription_of(lane->lane) != ob_subscription_of(lanes.items->lane)) return false;
+    total += lane->queued + lane->waiting;
+  }
+  self->census->pending += total;
+  return true;
+}
+
 static void count_routed(count *self) {
   ob_store *store = self->session.store;
   ob_census *census = self->census;
@@ -175,7 +190,7 @@ bool ob_take_census(ob_session session, ob_text tenant, ob_census *census, ob_er
   census->steady_now = ob_steady_now(session.store, session.setup);
   if (census->by_subscription) list_shares(&self);
   census->history = ob_history_begin(session, census->now, census->minutes, census->history_of);
-  count_routed(&self);
+  if (tenant.size || census->by_subscription || !count_by_totals(&self)) count_routed(&self);
   count_log(&self);
   count_intake(&self);
   ob_spool_files files = ob_find_spools(session.store, session.setup, session.arena);

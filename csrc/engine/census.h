@@ -12,7 +12,7 @@ typedef struct {
 
 /* In the session's arena. It starts zeroed, but for its first three fields. */
 typedef struct {
-  bool by_subscription; /* whether to fill in `shares`, `lanes` and `oldest_at` */
+  bool by_subscription; /* without it, only `pending` is right */
   int64_t minutes;      /* of history, which needs `by_subscription` */
   ob_text history_of;   /* a subscription, or empty for all */
 
@@ -26,8 +26,8 @@ typedef struct {
   ob_history history;
 } ob_census;
 
-/* Counts every pending event, or those of one tenant, wherever they are. Only `pending` is right
- * for a tenant. */
+/* Counts every pending event, or those of one tenant, wherever they are. A tenant rules out
+ * `by_subscription`. */
 bool ob_take_census(ob_session session, ob_text tenant, ob_census *census, ob_error *error);
 
 typedef struct {

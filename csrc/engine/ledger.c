@@ -120,20 +120,8 @@ static int64_t delay_left(const ob_ledger *ledger, const ob_event *event) {
   return ob_clamp(event->created_at + event->delay_ms - ledger->wall, 0, event->delay_ms);
 }
 
-void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const ob_event *event) {
-  int64_t lanes = definition->row.lanes;
-  int64_t lane = ob_lane_key(definition->row.id, lanes > 1 ? ob_aggregate_of(event) % lanes : 0);
-  int64_t block = ob_block_of(event->position), delay = delay_left(ledger, event);
-  if (delay) {
-    ob_push(&ledger->arena, &ledger->delayed,
-            (ob_retry){.position = event->position,
-                       .lane = lane,
-                       .state = OB_WAITING,
-                       .due_at = ledger->now + delay,
-                       .size = event->size});
-    return;
-  }
-  int64_t last = ob_map_get(&ledger->last_enqueued, lane).number;
+static void add_to_queue(ob_ledger *ledger, int64_t lane, int64_t position, int64_t size) {
+  int64_t block = ob_block_of(position), last = ob_map_get(&ledger->last_enqueued, lane).number;
   if (!last || ledger->enqueued.items[last - 1].block != block) {
     if (!ob_reserve(&ledger->arena, &ledger->enqueued, 1)) return;
     ob_push(&ledger->arena, &ledger->enqueued, (ob_queued){.lane = lane, .block = block});
@@ -141,8 +129,26 @@ void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const
     ob_map_set_number(&ledger->arena, &ledger->last_enqueued, lane, last);
   }
   ob_queued *row = &ledger->enqueued.items[last - 1];
-  row->mask |= ob_bit_of(event->position);
-  row->largest = ob_max(row->largest, event->size);
+  row->mask |= ob_bit_of(position);
+  row->largest = ob_max(row->largest, size);
+}
+
+void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const ob_event *event) {
+  int64_t lanes = definition->row.lanes, delay = delay_left(ledger, event);
+  int64_t lane = ob_lane_key(definition->row.id, lanes > 1 ? ob_aggregate_of(event) % lanes : 0);
+  if (!delay) add_to_queue(ledger, lane, event->position, event->size);
+  else
+    ob_push(&ledger->arena, &ledger->delayed,
+            (ob_retry){.position = event->position,
+                       .lane = lane,
+                       .state = OB_WAITING,
+                       .due_at = ledger->now + delay,
+                       .size = event->size});
+}
+
+void ob_ledger_requeue(ob_ledger *ledger, const ob_definition *definition, const ob_retry *dead) {
+  int64_t index = (dead->aggregate ? dead->aggregate : dead->position) % definition->row.lanes;
+  add_to_queue(ledger, ob_lane_key(definition->row.id, index), dead->position, dead->size);
 }
 
 static int compare_queued(const void *a, const void *b) {

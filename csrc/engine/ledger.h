@@ -54,6 +54,8 @@ int64_t ob_lane_due(const ob_lane *lane);
 
 /* Makes the event pending for the subscription, which has no retry row for it. */
 void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const ob_event *event);
+/* Likewise for a dead letter, whose row the caller removes. */
+void ob_ledger_requeue(ob_ledger *ledger, const ob_definition *definition, const ob_retry *dead);
 /* Writes what was enqueued, so that lanes and reads show it. */
 void ob_ledger_write_queue(ob_ledger *ledger);
 void ob_ledger_dequeue(ob_ledger *ledger, int64_t lane, const ob_positions *positions);

@@ -18,8 +18,27 @@ static void advance(ob_progress *progress, ob_match rest) {
   progress->done = rest.low > rest.high;
 }
 
-ob_dead_letters ob_next_dead_letters(ob_session session, const ob_filter *filter,
-                                     ob_progress *progress) {
+static void keep_matching(ob_store *store, const ob_filter *filter, ob_retry_rows *rows) {
+  ob_integers positions = {0};
+  ob_events headers;
+  ob_positions matching = {0};
+  OB_EACH(row, *rows) ob_push(&store->arena, &positions, row->position);
+  ob_integers_order(&positions);
+  ob_select(store, &headers, OB_HEADERS_AT, OB_UNLIMITED, OB_AMONG(positions));
+  OB_EACH(header, headers) {
+    if (ob_filter_matches(filter, header))
+      ob_positions_add(&store->arena, &matching, header->position);
+  }
+  size_t kept = 0;
+  OB_EACH(row, *rows) {
+    if (ob_positions_has(&matching, row->position)) rows->items[kept++] = *row;
+  }
+  rows->count = kept;
+}
+
+/* Dead letters lie all over the log, so it is read only for a filter that needs it. */
+ob_retry_rows ob_next_dead_letters(ob_session session, const ob_filter *filter,
+                                   ob_progress *progress) {
   ob_store *store = session.store;
   const ob_definition *only = ob_session_definition(session, filter->subscription);
   ob_match matches[] = {positions_for(store, filter, progress->cursor + 1, OB_NEVER),
@@ -27,22 +46,8 @@ ob_dead_letters ob_next_dead_letters(ob_session session, const ob_filter *filter
   ob_retry_rows rows;
   (void)ob_select_page(store, &rows, OB_RETRIES_BY_POSITION, matches);
   advance(progress, matches[0]);
-
-  ob_integers positions = {0};
-  ob_events headers;
-  OB_EACH(row, rows) ob_push(&store->arena, &positions, row->position);
-  ob_integers_order(&positions);
-  ob_select(store, &headers, OB_HEADERS_AT, OB_UNLIMITED, OB_AMONG(positions));
-
-  ob_dead_letters letters = {0};
-  size_t at = 0;
-  OB_EACH(row, rows) {
-    while (at < headers.count && headers.items[at].position < row->position) at++;
-    if (at < headers.count && headers.items[at].position == row->position &&
-        ob_filter_matches(filter, &headers.items[at]))
-      ob_push(&store->arena, &letters, (ob_dead_letter){*row, &headers.items[at]});
-  }
-  return letters;
+  if (!ob_filter_matches_all(filter)) keep_matching(store, filter, &rows);
+  return rows;
 }
 
 static int compare_letters(const void *a, const void *b) {
@@ -52,22 +57,22 @@ static int compare_letters(const void *a, const void *b) {
 }
 
 static void apply_remedy(ob_ledger *ledger, const ob_catalog *catalog, ob_remedy remedy,
-                         ob_dead_letters letters) {
+                         ob_retry_rows letters) {
   ob_sort(&letters, compare_letters);
   ob_integers positions = {0};
   OB_EACH(letter, letters) {
-    int64_t id = ob_subscription_of(letter->row.lane), position = letter->row.position;
+    int64_t id = ob_subscription_of(letter->lane), position = letter->position;
     const ob_definition *definition = ob_catalog_get(catalog, id);
     if (remedy == OB_RETRY_DEAD && definition) {
-      ob_ledger_enqueue(ledger, definition, letter->header);
-      ob_ledger_end_outage(ledger, letter->row.lane);
+      ob_ledger_requeue(ledger, definition, letter);
+      ob_ledger_end_outage(ledger, letter->lane);
       ob_ledger_new_generation(ledger);
     } else {
       ob_ledger_receipt(ledger, id, ob_block_of(position), ob_bit_of(position), true);
     }
     ob_push(&ledger->arena, &positions, position);
     bool is_last = letter + 1 == letters.items + letters.count;
-    if (!is_last && ob_subscription_of(letter[1].row.lane) == id) continue;
+    if (!is_last && ob_subscription_of(letter[1].lane) == id) continue;
     ob_remove(ledger->store, OB_RETRIES_AT, OB_AMONG(positions), ob_lanes_of(id));
     positions.count = 0;
   }
@@ -91,7 +96,7 @@ bool ob_mend_step(ob_session session, ob_remedy remedy, const ob_filter *filter,
                   ob_progress *progress, ob_error *error) {
   ob_ledger ledger;
   begin_step(session, &ledger, progress);
-  ob_dead_letters letters = ob_next_dead_letters(session, filter, progress);
+  ob_retry_rows letters = ob_next_dead_letters(session, filter, progress);
   if (!progress->dry_run) apply_remedy(&ledger, session.catalog, remedy, letters);
   return end_step(session, &ledger, progress, (int64_t)letters.count, error);
 }

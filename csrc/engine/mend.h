@@ -25,13 +25,6 @@ bool ob_replay_step(ob_session session, const ob_filter *filter, ob_progress *pr
 bool ob_cleanup_step(ob_session session, int64_t older_than, ob_progress *progress,
                      ob_error *error);
 
-typedef struct {
-  ob_retry row;
-  const ob_event *header;
-} ob_dead_letter;
-
-typedef OB_LIST(ob_dead_letter) ob_dead_letters;
-
 /* In a transaction: the filter's dead letters among the next page of them, in the store's arena. */
-ob_dead_letters ob_next_dead_letters(ob_session session, const ob_filter *filter,
-                                     ob_progress *progress);
+ob_retry_rows ob_next_dead_letters(ob_session session, const ob_filter *filter,
+                                   ob_progress *progress);

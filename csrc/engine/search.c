@@ -32,9 +32,9 @@ static bool has_wanted_status(const finder *self, int64_t position) {
   return !wanted || wanted == status_of(self, position);
 }
 
-static void take(finder *self, const ob_event *header) {
-  ob_push(self->session.arena, &self->found, header->position);
-  self->bytes += header->size;
+static void take(finder *self, int64_t position, int64_t size) {
+  ob_push(self->session.arena, &self->found, position);
+  self->bytes += size;
 }
 
 /* Returns whether it got through them all. */
@@ -48,7 +48,7 @@ static bool consider(finder *self, ob_events headers, bool reversed) {
     if (ob_filter_matches(filter, header) &&
         (!self->only || ob_definition_matches(self->only, header)) &&
         has_wanted_status(self, header->position))
-      take(self, header);
+      take(self, header->position, header->size);
   }
   return true;
 }
@@ -150,16 +150,16 @@ static bool find_by_filter(finder *self) {
 
 static bool find_dead_letters(finder *self) {
   ob_progress *progress = &self->search->progress;
-  ob_dead_letters letters = ob_next_dead_letters(self->session, &self->search->filter, progress);
+  ob_retry_rows letters = ob_next_dead_letters(self->session, &self->search->filter, progress);
   int64_t last = 0;
   OB_EACH(letter, letters) {
-    if (letter->row.position == last) continue;
+    if (letter->position == last) continue;
     if (is_full(self)) {
       progress->cursor = last;
       return false;
     }
-    last = letter->row.position;
-    take(self, letter->header);
+    last = letter->position;
+    take(self, letter->position, letter->size);
   }
   return progress->done;
 }

@@ -14,6 +14,12 @@ bool ob_filter_matches(const ob_filter *filter, const ob_event *event) {
          event->created_at >= filter->since && event->created_at < filter->until;
 }
 
+bool ob_filter_matches_all(const ob_filter *filter) {
+  return !(filter->id.size || filter->tenant.size || filter->aggregate_type.size ||
+           filter->aggregate_id.size || filter->type.size) &&
+         filter->since == INT64_MIN && filter->until == INT64_MAX;
+}
+
 void ob_session_look(ob_session session) {
   ob_store_begin(session.store, OB_SNAPSHOT, OB_REDOABLE);
   ob_catalog_refresh(session.catalog, session.store, &session.setup->retry);

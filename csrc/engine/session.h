@@ -30,8 +30,9 @@ typedef struct {
   ob_status status;
 } ob_filter;
 
-/* By all but `subscription` and `status`. */
+/* These two go by all but `subscription` and `status`. */
 bool ob_filter_matches(const ob_filter *filter, const ob_event *event);
+bool ob_filter_matches_all(const ob_filter *filter);
 
 /* Begins a snapshot, with the catalog as it shows it. */
 void ob_session_look(ob_session session);
