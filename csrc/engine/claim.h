@@ -9,7 +9,7 @@
 #include "store/delivery.h"
 
 /* The most deliveries that a claim loads ahead, and so the most that a crash can hide among. */
-enum { OB_LARGEST_WINDOW = 4096 };
+enum { OB_LARGEST_WINDOW = 8192 };
 /* After so many failures in a row that look like an outage, a lane is only probed. */
 enum { OB_OUTAGE_STREAK = 25 };
 

@@ -8,6 +8,7 @@ enum {
   LONGEST_PAUSE_MS = 1000,
   TIDY_MS = 1000,
   ROOM_POLL_US = 200,
+  GAP_US = 100,
 };
 
 void ob_flusher_init(ob_flusher *flusher, ob_setup *setup, ob_store *store) {
@@ -86,6 +87,8 @@ static void work(ob_flusher *flusher, progress *state, bool only_tidy) {
   else report(flusher, state, store_batch(flusher));
   if (ob_spool_is_unlinked(&flusher->spool)) flusher->spool_is_lost = true;
   pthread_mutex_unlock(&flusher->lock);
+  /* An embedded store has one lock and no queue for it. A worker gets in only between flushes. */
+  if (flusher->setup->driver->embedded) ob_sleep_us(GAP_US);
 }
 
 /* Sleeps until `count` events were emitted in all, or the deadline. Returns whether they were. */

@@ -19,7 +19,7 @@
 enum {
   FIRST_GROWTH = 32 << 10,
   LARGEST_GROWTH = 1 << 20,
-  BATCH_EVENTS = 8192,
+  BATCH_EVENTS = 4096,
   BATCH_BYTES = 4 << 20,
   NAME_COUNT = 4,
 };

@@ -8,7 +8,6 @@ enum {
   SWEEP_MS = 1000,
   SHARED_FILE_SWEEP_MS = 250, /* there, sweeps are what flushes a quiet producer */
   PATIENCE_MS = 250,          /* short, so that a stop or a fork is not kept waiting */
-  HURRIED_PATIENCE_MS = 2,
   FIRST_PAUSE_MS = 10,
   LONGEST_PAUSE_MS = 2000,
   CLAIMS_A_MILLISECOND = 64,
@@ -88,31 +87,6 @@ static bool review(turn *self, ob_turn_mode mode) {
   return wants_work;
 }
 
-/* Whether there is routed work to load, and no hurry to write. */
-static bool can_go_on(const turn *self) {
-  const ob_worker *worker = self->worker;
-  bool has_unloaded = false;
-  const ob_claim *claim;
-  TAILQ_FOREACH(claim, &worker->claims, link) {
-    if (self->now - claim->renewed_at >= OB_SETTLE_MS) return false;
-    has_unloaded |= claim->queued > claim->from_queue;
-  }
-  return has_unloaded && worker->generation == worker->catalog.generation;
-}
-
-/* In an embedded store, a busy producer's flushes hold the one lock most of the time. Waiting out
- * each of them would leave Lua with nothing to do. */
-static bool exchange(turn *self, ob_turn_mode mode, ob_error *error) {
-  ob_store *store = self->store;
-  bool is_optional = mode == OB_TURN_STANDING_IN && store->driver->embedded && can_go_on(self);
-  if (is_optional) store->patience_ms = HURRIED_PATIENCE_MS;
-  if (ob_exchange(self->worker, &self->next_due, error)) return true;
-  if (!is_optional || error->code != OB_BUSY) return false;
-  error->code = OB_OK;
-  self->next_due = self->worker->store_now;
-  return glance(self) || ob_store_end(store, false, error);
-}
-
 static bool work(turn *self, ob_turn_mode mode, ob_error *error) {
   ob_worker *worker = self->worker;
   if (ob_store_take_news(self->store)) worker->news_at = self->now;
@@ -123,7 +97,7 @@ static bool work(turn *self, ob_turn_mode mode, ob_error *error) {
   if (needs_exchange(self, wants_work)) {
     self->deferred |= !self->may_write;
     if (!self->may_write) return true;
-    if (!exchange(self, mode, error)) return false;
+    if (!ob_exchange(worker, &self->next_due, error)) return false;
     review(self, mode);
   }
   ob_load(worker);
