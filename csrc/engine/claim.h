@@ -109,6 +109,7 @@ struct ob_claim {
   struct {
     bool drained; /* no job is open */
     bool closing;
+    bool quiet; /* its lane is not written */
     bool lost;
     bool ends; /* released or lost */
     int64_t careful, mark, streak, asked_ms;

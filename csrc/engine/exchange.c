@@ -82,6 +82,14 @@ static void hold(exchange *self, ob_lane *lane) {
   lane->served_at = self->ledger.wall;
 }
 
+/* Among many claims, most have nothing to tell. Their leases are renewed well before that is due.
+ */
+static bool is_quiet(exchange *self, const ob_claim *claim) {
+  return TAILQ_EMPTY(&claim->settling) && !claim->exchange.drained && !claim->exchange.closing &&
+         claim->exchange.mark == ob_ledger_lane(&self->ledger, claim->lane)->running &&
+         self->began_at - claim->renewed_at < self->worker->setup->lease_ms / 6;
+}
+
 static void renew_or_release(exchange *self, ob_claim *claim) {
   ob_ledger *ledger = &self->ledger;
   ob_lane *lane = ob_ledger_change_lane(ledger, claim->lane);
@@ -206,8 +214,10 @@ static void publish(exchange *self) {
   }
   TAILQ_CONCAT(&worker->claims, &self->acquired, link);
   TAILQ_FOREACH(claim, &worker->claims, link) {
-    claim->token = self->ledger.state.serial;
-    claim->renewed_at = self->began_at;
+    if (!claim->exchange.quiet) {
+      claim->token = self->ledger.state.serial;
+      claim->renewed_at = self->began_at;
+    }
     claim->marked = claim->exchange.mark;
     ob_present(worker, claim);
   }
@@ -252,7 +262,8 @@ static int64_t transact(exchange *self, bool beats) {
   }
   ob_route(ledger, &worker->catalog);
   TAILQ_FOREACH(claim, &worker->claims, link) {
-    if (!claim->exchange.lost) renew_or_release(self, claim);
+    claim->exchange.quiet = !claim->exchange.lost && is_quiet(self, claim);
+    if (!claim->exchange.lost && !claim->exchange.quiet) renew_or_release(self, claim);
   }
   if (beats) beat(self);
   return take_leases(self);

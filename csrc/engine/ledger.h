@@ -6,6 +6,13 @@
 #include "engine/positions.h"
 #include "engine/setup.h"
 
+/* Positions that leave a lane's queue. */
+typedef struct {
+  int64_t lane;
+  ob_positions positions;
+  ob_integers blocks;
+} ob_dequeued;
+
 typedef struct {
   ob_store *store;
   ob_setup *setup;
@@ -22,6 +29,7 @@ typedef struct {
   ob_sample_rows samples;
   ob_queue_rows enqueued;
   ob_map last_enqueued; /* by lane: one more than its last index in `enqueued` */
+  OB_LIST(ob_dequeued) dequeued;
   ob_retry_rows delayed;
   ob_receipt_rows receipts;
 } ob_ledger;
@@ -52,13 +60,23 @@ ob_sample ob_lane_sample(const ob_lane *lane);
 /* When it next has work, by its totals. */
 int64_t ob_lane_due(const ob_lane *lane);
 
+void ob_ledger_receipt(ob_ledger *ledger, int64_t subscription, int64_t block, int64_t mask,
+                       bool discarded);
+
+/* queue.c */
+
 /* Makes the event pending for the subscription, which has no retry row for it. */
 void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const ob_event *event);
 /* Likewise for a dead letter, whose row the caller removes. */
 void ob_ledger_requeue(ob_ledger *ledger, const ob_definition *definition, const ob_retry *dead);
-/* Writes what was enqueued, so that lanes and reads show it. */
+/* At most once for each lane. `positions` is in the ledger's arena. */
+void ob_ledger_dequeue(ob_ledger *ledger, int64_t lane, ob_positions positions);
+/* Writes what was enqueued and dequeued, so that lanes and reads show it. */
 void ob_ledger_write_queue(ob_ledger *ledger);
-void ob_ledger_dequeue(ob_ledger *ledger, int64_t lane, const ob_positions *positions);
 
-void ob_ledger_receipt(ob_ledger *ledger, int64_t subscription, int64_t block, int64_t mask,
-                       bool discarded);
+/* Reading a queue of so many events whole costs less than a round trip for the part that is needed.
+ */
+enum { OB_SHORT_QUEUE = 64 };
+
+/* The ob_queue_rows of each of those lanes, in the store's arena. It leaves a lone one unread. */
+ob_map ob_read_short_queues(ob_store *store, ob_integers lanes);

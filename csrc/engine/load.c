@@ -1,10 +1,13 @@
 /* Reading a leased lane's next deliveries. No lock is needed: only the lease's holder takes rows
  * away, and what others add at a lower position comes with a new generation. */
+#include "engine/ledger.h"
 #include "engine/worker_state.h"
 
 /* What all of a worker's claims share. */
 enum { ALL_JOBS = 16384, ALL_BYTES = 8 << 20, SMALLEST_WINDOW = 16 };
 enum { HELD_BATCH = 512 };
+/* Claims share a read of the log, until it has grown so large. */
+enum { READ_EVENTS = 4096, READ_BYTES = 4 << 20 };
 
 typedef struct {
   ob_worker *worker;
@@ -13,6 +16,9 @@ typedef struct {
   ob_arena *arena;
   int64_t room, bytes; /* left for this load */
   int64_t cursor;
+  bool probing;
+  ob_queue_rows queue; /* read, and not yet gone through */
+  bool queue_ends;     /* with those */
   ob_retry_rows retries;
   ob_integers fresh;
   ob_positions chosen;
@@ -57,26 +63,28 @@ static void choose_retries(load *self) {
   OB_EACH(row, rows) choose_retry(self, row);
 }
 
-static void choose_fresh(load *self) {
+/* Returns whether it got through the row. */
+static bool choose_from_row(load *self, const ob_queued *row) {
+  OB_EACH_POSITION(position, row->block, row->mask) {
+    if (position <= self->cursor) continue;
+    if (!has_room(self)) return false;
+    self->cursor = position;
+    if (choose(self, position, row->largest)) ob_push(self->arena, &self->fresh, position);
+  }
+  return true;
+}
+
+static void choose_fresh(load *self, int64_t limit) {
   const ob_claim *claim = self->claim;
-  int64_t unloaded = claim->queued - claim->from_queue - (int64_t)self->fresh.count;
-  /* Rows may hold one event or 64, so the first read is a guess. */
-  for (int64_t limit = self->room / OB_BLOCK_SIZE + SMALLEST_WINDOW; unloaded > 0 && has_room(self);
-       limit *= 4) {
-    ob_queue_rows rows;
-    ob_select(self->store, &rows, OB_QUEUE_OF_LANE, limit, OB_IS(claim->lane),
+  ob_queue_rows *rows = &self->queue;
+  for (;; limit *= 4) {
+    for (; rows->count; rows->items++, rows->count--)
+      if (!choose_from_row(self, rows->items)) return;
+    int64_t unloaded = claim->queued - claim->from_queue - (int64_t)self->fresh.count;
+    if (self->queue_ends || unloaded <= 0 || !has_room(self)) return;
+    ob_select(self->store, rows, OB_QUEUE_OF_LANE, limit, OB_IS(claim->lane),
               OB_FROM(ob_block_of(self->cursor + 1)));
-    OB_EACH(row, rows) {
-      OB_EACH_POSITION(position, row->block, row->mask) {
-        if (!has_room(self)) return;
-        if (position <= self->cursor) continue;
-        self->cursor = position;
-        if (!choose(self, position, row->largest)) continue;
-        ob_push(self->arena, &self->fresh, position);
-        unloaded--;
-      }
-    }
-    if ((int64_t)rows.count < limit) return;
+    self->queue_ends = (int64_t)rows->count < limit;
   }
 }
 
@@ -92,19 +100,22 @@ static void choose_victim(load *self) {
 
 /* Neither kind may crowd the other out. A probe is a fresh event, so that none runs out of tries.
  */
-static void choose_jobs(load *self, bool probing) {
+static void choose_jobs(load *self) {
   if (self->claim->victim) {
     choose_victim(self);
     return;
   }
-  int64_t kept = probing ? 0 : self->room / 2, kept_bytes = probing ? 0 : self->bytes / 2;
+  /* A row may hold one event or 64, so the first read is a guess. */
+  int64_t limit = self->room / OB_BLOCK_SIZE + SMALLEST_WINDOW + 1;
+  int64_t kept = self->probing ? 0 : self->room / 2;
+  int64_t kept_bytes = self->probing ? 0 : self->bytes / 2;
   self->room -= kept;
   self->bytes -= kept_bytes;
-  choose_fresh(self);
+  choose_fresh(self, limit);
   self->room += kept;
   self->bytes += kept_bytes;
-  if (!probing || !self->fresh.count) choose_retries(self);
-  choose_fresh(self);
+  if (!self->probing || !self->fresh.count) choose_retries(self);
+  choose_fresh(self, limit);
 }
 
 static int compare_position(const void *position, const void *event) {
@@ -129,17 +140,12 @@ static ob_event find_event(ob_events events, size_t *hint, int64_t position) {
   return *event;
 }
 
-static job_list make_jobs(load *self) {
-  ob_integers positions = {0};
-  OB_EACH(row, self->retries) ob_push(self->arena, &positions, row->position);
-  OB_EACH(position, self->fresh) ob_push(self->arena, &positions, *position);
-  ob_integers_order(&positions);
-  ob_events events;
-  ob_select(self->store, &events, OB_EVENTS_AT, OB_UNLIMITED, OB_AMONG(positions));
-
+static job_list make_jobs(load *self, ob_events events) {
   job_list jobs = {0};
   size_t hint = 0;
-  if (!ob_reserve(self->arena, &jobs, positions.count) || !ob_store_ok(self->store)) return jobs;
+  if (!ob_reserve(self->arena, &jobs, self->retries.count + self->fresh.count) ||
+      !ob_store_ok(self->store))
+    return jobs;
   OB_EACH(row, self->retries) {
     ob_event event = find_event(events, &hint, row->position);
     make_job(self, &jobs, &event, row);
@@ -190,32 +196,34 @@ static void add_job(load *self, ob_job *job, const ob_map *waiting, int64_t now)
   }
 }
 
-static void fill(ob_worker *worker, ob_claim *claim) {
+/* Under the worker's lock. */
+static load plan(ob_worker *worker, ob_claim *claim) {
   load self = {worker, claim, worker->store, &worker->store->arena, .cursor = claim->cursor};
-  pthread_mutex_lock(&worker->lock);
   int64_t fair_share = ob_clamp(ALL_JOBS / worker->claim_count, SMALLEST_WINDOW, OB_LARGEST_WINDOW);
   claim->window = ob_max(fair_share, 2 * claim->definition->concurrency);
   if (worker->batching)
     claim->window = ob_min(claim->window, (worker->budget - 1) / worker->claim_count + 1);
-  bool probing = ob_claim_is_probing(claim);
-  if (probing) claim->window = ob_min(claim->window, SMALLEST_WINDOW);
+  self.probing = ob_claim_is_probing(claim);
+  if (self.probing) claim->window = ob_min(claim->window, SMALLEST_WINDOW);
   if (!claim->closing && claim->waiting <= claim->window / 2)
-    self.room = claim->window - claim->waiting;
+    self.room = ob_min(claim->window - claim->waiting, READ_EVENTS);
   self.bytes = ALL_BYTES / worker->claim_count - claim->bytes;
-  pthread_mutex_unlock(&worker->lock);
-  if (!has_room(&self)) return;
+  return self;
+}
 
-  choose_jobs(&self, probing);
-  job_list jobs = make_jobs(&self);
-  ob_map waiting = find_waiting(&self, jobs);
+static void fill(load *self, ob_events events) {
+  ob_worker *worker = self->worker;
+  ob_claim *claim = self->claim;
+  job_list jobs = make_jobs(self, events);
+  ob_map waiting = find_waiting(self, jobs);
 
   int64_t now = ob_steady_ms();
   pthread_mutex_lock(&worker->lock);
-  if (!ob_claim_reserve(claim, jobs.count)) ob_fail_memory(&self.store->error);
-  bool loaded = ob_store_ok(self.store);
+  if (!ob_claim_reserve(claim, jobs.count)) ob_fail_memory(&self->store->error);
+  bool loaded = ob_store_ok(self->store);
   if (loaded) {
-    OB_EACH(job, jobs) add_job(&self, *job, &waiting, now);
-    claim->cursor = self.cursor;
+    OB_EACH(job, jobs) add_job(self, *job, &waiting, now);
+    claim->cursor = self->cursor;
     claim->victim = 0;
     /* Work for another exchange: jobs that were held at once, or a first mark. */
     if (jobs.count && !claim->in_flight && !ob_claim_startable(claim)) ob_request_turn(worker, now);
@@ -226,15 +234,54 @@ static void fill(ob_worker *worker, ob_claim *claim) {
     OB_EACH(job, jobs) ob_job_free(*job);
 }
 
+/* Fills the claims from `first` on that share one read of the log, and returns the next. */
+static load *fill_some(load *first, const load *end) {
+  ob_arena *arena = first->arena;
+  ob_integers positions = {0};
+  load *next = first;
+  for (int64_t bytes = 0; next < end && positions.count < READ_EVENTS && bytes < READ_BYTES;
+       next++) {
+    int64_t room = next->bytes;
+    choose_jobs(next);
+    bytes += room - next->bytes;
+    OB_EACH(row, next->retries) ob_push(arena, &positions, row->position);
+    OB_EACH(position, next->fresh) ob_push(arena, &positions, *position);
+  }
+  ob_integers_order(&positions);
+  ob_events events;
+  ob_select(first->store, &events, OB_EVENTS_AT, OB_UNLIMITED, OB_AMONG(positions));
+  for (load *each = first; each < next; each++) fill(each, events);
+  return next;
+}
+
 void ob_load(ob_worker *worker) {
   const ob_courier *courier = &worker->setup->courier;
   ob_arena *arena = &worker->store->arena;
+  OB_LIST(load) loads = {0};
+  ob_integers short_lanes = {0};
+  bool has_webhooks = false;
   ob_claim *claim;
+  pthread_mutex_lock(&worker->lock);
   TAILQ_FOREACH(claim, &worker->claims, link) {
-    if (claim->definition->kind != OB_HANDLER)
-      courier->start(courier->self, ob_worker_feed(worker), &worker->store->error);
-    ob_arena_mark mark = ob_arena_here(arena);
-    fill(worker, claim);
+    has_webhooks |= claim->definition->kind != OB_HANDLER;
+    load planned = plan(worker, claim);
+    if (!has_room(&planned)) continue;
+    ob_push(arena, &loads, planned);
+    if (claim->queued > claim->from_queue && claim->queued <= OB_SHORT_QUEUE)
+      ob_push(arena, &short_lanes, claim->lane);
+  }
+  pthread_mutex_unlock(&worker->lock);
+  if (has_webhooks) courier->start(courier->self, ob_worker_feed(worker), &worker->store->error);
+
+  ob_map short_queues = ob_read_short_queues(worker->store, short_lanes);
+  OB_EACH(each, loads) {
+    const ob_queue_rows *rows = ob_map_get(&short_queues, each->claim->lane).pointer;
+    if (rows) each->queue = *rows;
+    each->queue_ends = rows != NULL;
+  }
+  ob_arena_mark mark = ob_arena_here(arena);
+  for (load *next = loads.items; next && next < loads.items + loads.count;) {
+    next = fill_some(next, loads.items + loads.count);
     ob_arena_rewind(arena, mark);
   }
 }

@@ -131,7 +131,7 @@ void ob_settle(ob_ledger *ledger, const ob_claim *claim) {
   const ob_job *job;
   TAILQ_FOREACH(job, &claim->settling, link) settle_job(&self, job);
 
-  ob_ledger_dequeue(ledger, claim->lane, &self.dequeued);
+  ob_ledger_dequeue(ledger, claim->lane, self.dequeued);
   ob_integers_order(&self.resolved);
   ob_remove(ledger->store, OB_RETRIES_AT, OB_AMONG(self.resolved), OB_IS(claim->lane));
   ob_put_all(ledger->store, OB_RETRIES, self.retries);

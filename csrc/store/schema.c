@@ -126,6 +126,7 @@ const ob_query ob_queries[] = {
 
     QUERY(OB_QUEUE_OF_LANE, OB_QUEUE, WHERE(EQUALS(lane), WITHIN(block)), ORDER("block")),
     QUERY(OB_QUEUE_OF_LANE_AT, OB_QUEUE, WHERE(EQUALS(lane), ONE_OF(block))),
+    QUERY(OB_QUEUE_OF_LANES, OB_QUEUE, WHERE(ONE_OF(lane), WITHIN(block)), ORDER("lane", "block")),
     QUERY(OB_QUEUE_BY_BLOCK, OB_QUEUE, WHERE(WITHIN(block), WITHIN(lane)), ORDER("block"),
           INDEX(queue_by_block)),
     QUERY(OB_QUEUE_AT, OB_QUEUE, WHERE(ONE_OF(block)), INDEX(queue_by_block)),

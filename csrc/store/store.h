@@ -16,7 +16,7 @@
 #include "store/schema.h"
 
 /* Stores are built apart from the core. Raise this with any change to the store headers. */
-enum { OB_STORE_ABI = 1 };
+enum { OB_STORE_ABI = 2 };
 
 typedef struct ob_store ob_store;
 typedef struct ob_driver ob_driver;

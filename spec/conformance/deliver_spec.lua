@@ -208,6 +208,38 @@ support.on_each_store("delivery", function(new_place)
     assert.same({ 1, 1, 2, 3 }, support.pluck(ordered))
   end)
 
+  it("serves many subscriptions with short and long queues, and counts them truly", function()
+    local box, seen, wanted = new_place():open(), {}, {}
+    for tenant = 1, 30 do
+      seen[tenant], wanted[tenant] =
+        support.collect(box, "s" .. tenant, "*", { tenant = "t" .. tenant }), {}
+    end
+    local everything = support.collect(box, "everything", "*")
+    local function emit_and_deliver(first, limit)
+      for n = first, first + 499 do
+        local tenant = math.random(math.random(30))
+        box:emit("t", "entry", 1, { n = n }, "t" .. tenant)
+        table.insert(wanted[tenant], n)
+      end
+      assert(box:process_batch(limit))
+      assert.equal(box:stats().pending, box:pending_count())
+    end
+    for round, limit in ipairs({ 40, 300, 1000, 7 }) do
+      emit_and_deliver(round * 500 - 499, limit)
+    end
+    assert(box:pause("everything"))
+    support.drain(box)
+    assert.same(
+      { 2000 - #everything, 2000 - #everything },
+      { box:pending_count(), box:stats().pending }
+    )
+    assert(box:resume("everything") and box:run({ idle_exit_ms = 0 }))
+    for tenant = 1, 30 do
+      assert.same(wanted[tenant], support.pluck(seen[tenant]))
+    end
+    assert.same({ 2000, 0 }, { #everything, box:stats().pending })
+  end)
+
   it("keeps each aggregate in order through random failures and batch sizes", function()
     local box = new_place():open({ retry = { attempts = 3, base_ms = 1 } })
     math.randomseed(7)

@@ -2,11 +2,21 @@
  *
  * A record's key is its document's `_id`. A key of several columns is a document there, and has an
  * index named TABLE_by_key, since the one on `_id` cannot search by its parts. */
+#include <inttypes.h>
+
 #include "store/mongodb/connection.h"
+
+enum { MANY_ROWS = 16, MOST_KEYS = 16384 };
 
 typedef struct {
   char text[64];
 } name;
+
+static name item_name(uint32_t index) {
+  name digits;
+  snprintf(digits.text, sizeof digits.text, "%" PRIu32, index);
+  return digits;
+}
 
 static name path_of(const ob_table *table, const char *column) {
   bool in_key = false;
@@ -33,11 +43,8 @@ static void append_list(bson_t *test, const ob_match *match) {
   bson_t list;
   BSON_APPEND_ARRAY_BEGIN(test, "$in", &list);
   for (uint32_t i = 0; i < match->count; i++) {
-    char digits[16];
-    const char *key;
-    bson_uint32_to_string(i, &key, digits, sizeof digits);
-    if (match->texts) append_text(&list, key, match->texts[i]);
-    else if (match->integers) BSON_APPEND_INT64(&list, key, match->integers[i]);
+    if (match->texts) append_text(&list, item_name(i).text, match->texts[i]);
+    else if (match->integers) BSON_APPEND_INT64(&list, item_name(i).text, match->integers[i]);
   }
   bson_append_array_end(test, &list);
 }
@@ -141,14 +148,17 @@ void ob_mongodb_select(ob_store *store, const ob_query *query, const ob_match *m
   mongoc_cursor_destroy(cursor);
 }
 
+static void remove_matching(ob_mongodb *self, const ob_table *table, const bson_t *filter,
+                            const char *index) {
+  ob_link_run(&self->link, BCON_NEW("delete", BCON_UTF8(table->name), "deletes", "[", "{", "q",
+                                    BCON_DOCUMENT(filter), "limit", BCON_INT32(0), "hint",
+                                    BCON_UTF8(index), "}", "]"));
+}
+
 void ob_mongodb_remove(ob_store *store, const ob_query *query, const ob_match *matches) {
   OB_BSON filter = BSON_INITIALIZER;
   write_filter(&filter, query, matches);
-  name index = index_of(query);
-  ob_link_run(&((ob_mongodb *)store)->link,
-              BCON_NEW("delete", BCON_UTF8(ob_tables[query->table].name), "deletes", "[", "{", "q",
-                       BCON_DOCUMENT(&filter), "limit", BCON_INT32(0), "hint",
-                       BCON_UTF8(index.text), "}", "]"));
+  remove_matching((ob_mongodb *)store, &ob_tables[query->table], &filter, index_of(query).text);
 }
 
 static void append_columns(bson_t *document, const ob_column *first, const ob_column *end,
@@ -159,52 +169,68 @@ static void append_columns(bson_t *document, const ob_column *first, const ob_co
   }
 }
 
-static void append_key(bson_t *document, const ob_table *table, const void *record) {
+static void append_key(bson_t *document, const char *field, const ob_table *table,
+                       const void *record) {
   if (table->key_count == 1) {
-    BSON_APPEND_INT64(document, "_id", ob_integer_in(record, table->columns));
+    BSON_APPEND_INT64(document, field, ob_integer_in(record, table->columns));
     return;
   }
   bson_t key;
-  BSON_APPEND_DOCUMENT_BEGIN(document, "_id", &key);
+  BSON_APPEND_DOCUMENT_BEGIN(document, field, &key);
   append_columns(&key, table->columns, table->columns + table->key_count, record);
   bson_append_document_end(document, &key);
 }
 
+static void remove_keys(ob_mongodb *self, const ob_table *table, const void *records,
+                        size_t count) {
+  OB_BSON keys = BSON_INITIALIZER;
+  OB_BSON filter = BSON_INITIALIZER;
+  for (uint32_t i = 0; i < count; i++)
+    append_key(&keys, item_name(i).text, table, ob_record_at(table, records, i));
+  BCON_APPEND(&filter, "_id", "{", "$in", BCON_ARRAY(&keys), "}");
+  remove_matching(self, table, &filter, "_id_");
+}
+
 /* The engine has checked all text. */
 static bool add_writes(mongoc_bulk_operation_t *bulk, const ob_table *table, const void *records,
-                       size_t count, bson_error_t *cause) {
+                       size_t count, bool are_new, bson_error_t *cause) {
   OB_BSON key = BSON_INITIALIZER;
   OB_BSON document = BSON_INITIALIZER;
   OB_BSON options = BSON_INITIALIZER;
   BSON_APPEND_BOOL(&options, "validate", false);
-  if (!table->insert_only) BSON_APPEND_BOOL(&options, "upsert", true);
+  if (!are_new) BSON_APPEND_BOOL(&options, "upsert", true);
   bool added = true;
   for (size_t i = 0; added && i < count; i++) {
     const void *record = ob_record_at(table, records, i);
     bson_reinit(&document);
-    append_key(&document, table, record);
+    append_key(&document, "_id", table, record);
     append_columns(&document, table->columns + table->key_count,
                    table->columns + table->column_count, record);
-    if (table->insert_only) {
+    if (are_new) {
       added = mongoc_bulk_operation_insert_with_opts(bulk, &document, &options, cause);
     } else {
       bson_reinit(&key);
-      append_key(&key, table, record);
+      append_key(&key, "_id", table, record);
       added = mongoc_bulk_operation_replace_one_with_opts(bulk, &key, &document, &options, cause);
     }
   }
   return added;
 }
 
-/* libmongoc cuts a bulk write to the server's limits. */
+/* libmongoc cuts a bulk write to the server's limits. The server plans each upsert on its own, so
+ * for many rows it is several times faster to remove and insert. */
 void ob_mongodb_put(ob_store *store, const ob_table *table, const void *records, size_t count) {
   ob_mongodb *self = (ob_mongodb *)store;
+  bool are_new = table->insert_only || count >= MANY_ROWS;
+  for (size_t done = 0; are_new && !table->insert_only && done < count; done += MOST_KEYS)
+    remove_keys(self, table, ob_record_at(table, records, done),
+                (size_t)ob_min((int64_t)(count - done), MOST_KEYS));
   OB_BSON options = BSON_INITIALIZER;
   ob_link_add_session(&self->link, &options);
   mongoc_bulk_operation_t *bulk =
       mongoc_collection_create_bulk_operation_with_opts(self->collections[table->id], &options);
   bson_error_t cause;
-  if (ob_store_ok(store) && !(add_writes(bulk, table, records, count, &cause) &&
+  if (ob_store_ok(store) && !(add_writes(bulk, table, records, count, are_new, &cause) &&
                               mongoc_bulk_operation_execute(bulk, NULL, &cause)))
     ob_link_fail(&self->link, &cause);
   mongoc_bulk_operation_destroy(bulk);
