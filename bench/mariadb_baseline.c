@@ -9,7 +9,7 @@
 #include "base/numbers.h"
 #include "store/mariadb/address.h"
 
-enum { BATCH = 8192, LONGEST_PAYLOAD = 319, ID_SIZE = 36 };
+enum { BATCH = 4096, LONGEST_PAYLOAD = 319, ID_SIZE = 36 };
 
 /* Bound row by row, so each text lies in the row and ends with a NUL. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <mongoc/mongoc.h>
 
-enum { BATCH = 8192 };
+enum { BATCH = 4096 };
 
 static void write_event(bson_t *document, int64_t position, const char *payload) {
   char aggregate[24], id[48];

@@ -130,6 +130,7 @@ function parts.scale(store)
   compare("get", "ms", nil, 1.25)
   compare("pending_count", "ms")
   compare("pending_count, routed", "ms")
+  compare("pending_count, two backlogs", "ms")
   compare("rss_mb", "MB", nil, 1.25)
 end
 
