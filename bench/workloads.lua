@@ -37,7 +37,7 @@ local workloads = {
   { name = "10 subscriptions", count = 30000, subscriptions = 10 },
   { name = "1,000 subscriptions", count = 300, subscriptions = 1000 },
   { name = "1,000 tenants' subscriptions", count = 100000, subscriptions = 1000, tenants = true },
-  { name = "the same, five times as far behind", count = 500000, subscriptions = 1000, tenants = true },
+  { name = "the same, 5x the backlog", count = 500000, subscriptions = 1000, tenants = true },
   { name = "one hot aggregate", count = 200000, hot = true },
   { name = "10% fail once", count = 100000, failing = 0.1 },
   { name = "100% fail once", count = 40000, failing = 1 },
