@@ -52,7 +52,7 @@ void ob_ledger_enqueue(ob_ledger *ledger, const ob_definition *definition, const
 }
 
 void ob_ledger_requeue(ob_ledger *ledger, const ob_definition *definition, const ob_retry *dead) {
-  int64_t index = (dead->aggregate ? dead->aggregate : dead->position) % definition->row.lanes;
+  int64_t index = dead->lane % OB_MOST_LANES % definition->row.lanes;
   add_to_queue(ledger, ob_lane_key(definition->row.id, index), dead->position, dead->size);
 }
 

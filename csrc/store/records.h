@@ -98,7 +98,7 @@ typedef enum {
 typedef struct {
   int64_t position, lane;
   int64_t state;
-  int64_t aggregate; /* a hash; 0 if it stands outside any order */
+  int64_t aggregate; /* a hash; 0 if it stands outside any order, as a dead letter does */
   int64_t due_at;
   int64_t attempts; /* failed ones */
   int64_t suspect;  /* a worker died while making it */

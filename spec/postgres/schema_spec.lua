@@ -19,6 +19,14 @@ helpers.describe("the schema", function(store)
     return code .. ": " .. message
   end
 
+  it("compresses long payloads with lz4", function()
+    local box = place:open()
+    box:emit("t", "entry", 1, ("long "):rep(2000))
+    assert(box:flush())
+    local sql = "SELECT pg_column_compression(payload) FROM svelty_outbox_events"
+    assert.equal("lz4", helpers.value(place, sql))
+  end)
+
   local function delivers(where)
     local box = where:open()
     local events = support.collect(box, "all", "*")

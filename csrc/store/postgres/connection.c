@@ -26,6 +26,11 @@ static const char settings[] =
     " ('tcp_user_timeout', $1::text), ('tcp_keepalives_idle', '60')"
     ") AS settings (name, value)";
 
+/* The default method compresses a long payload at about 30 MB/s. Not every server has this one. */
+static const char faster_compression[] =
+    "SELECT set_config(name, 'lz4', false) FROM pg_settings"
+    " WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)";
+
 /* libpq would take a piece of a password with a bare @ or / for a host, a port or a database, and
  * name it in its messages. `rest` follows the scheme. */
 static bool has_stray_at(const char *rest) {
@@ -104,6 +109,7 @@ void ob_pg_open(ob_pg *self) {
   check_server(self);
   ob_pg_bind_integer(self, self->silence_ms);
   ob_pg_send_once(self, settings);
+  ob_pg_send_once(self, faster_compression);
   ob_pg_apply_patience(self);
 }
 
