@@ -82,8 +82,7 @@ static void hold(exchange *self, ob_lane *lane) {
   lane->served_at = self->ledger.wall;
 }
 
-/* Among many claims, most have nothing to tell. Their leases are renewed well before that is due.
- */
+/* Among many claims, most have nothing to tell. They renew well before that is due. */
 static bool is_quiet(exchange *self, const ob_claim *claim) {
   return TAILQ_EMPTY(&claim->settling) && !claim->exchange.drained && !claim->exchange.closing &&
          claim->exchange.mark == ob_ledger_lane(&self->ledger, claim->lane)->running &&

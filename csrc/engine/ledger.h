@@ -74,8 +74,7 @@ void ob_ledger_dequeue(ob_ledger *ledger, int64_t lane, ob_positions positions);
 /* Writes what was enqueued and dequeued, so that lanes and reads show it. */
 void ob_ledger_write_queue(ob_ledger *ledger);
 
-/* Reading a queue of so many events whole costs less than a round trip for the part that is needed.
- */
+/* To read all of a queue of so many events costs less than a round trip for a part of it. */
 enum { OB_SHORT_QUEUE = 64 };
 
 /* The ob_queue_rows of each of those lanes, in the store's arena. It leaves a lone one unread. */

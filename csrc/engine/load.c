@@ -63,11 +63,18 @@ static void choose_retries(load *self) {
   OB_EACH(row, rows) choose_retry(self, row);
 }
 
+/* It takes no more than the lane was known to have. Beyond that, a read that is not of one moment,
+ * as on MongoDB, could show a later row without the last bits of an earlier one. */
+static bool wants_fresh(const load *self) {
+  const ob_claim *claim = self->claim;
+  return has_room(self) && claim->from_queue + (int64_t)self->fresh.count < claim->queued;
+}
+
 /* Returns whether it got through the row. */
 static bool choose_from_row(load *self, const ob_queued *row) {
   OB_EACH_POSITION(position, row->block, row->mask) {
     if (position <= self->cursor) continue;
-    if (!has_room(self)) return false;
+    if (!wants_fresh(self)) return false;
     self->cursor = position;
     if (choose(self, position, row->largest)) ob_push(self->arena, &self->fresh, position);
   }
@@ -75,14 +82,12 @@ static bool choose_from_row(load *self, const ob_queued *row) {
 }
 
 static void choose_fresh(load *self, int64_t limit) {
-  const ob_claim *claim = self->claim;
   ob_queue_rows *rows = &self->queue;
   for (;; limit *= 4) {
     for (; rows->count; rows->items++, rows->count--)
       if (!choose_from_row(self, rows->items)) return;
-    int64_t unloaded = claim->queued - claim->from_queue - (int64_t)self->fresh.count;
-    if (self->queue_ends || unloaded <= 0 || !has_room(self)) return;
-    ob_select(self->store, rows, OB_QUEUE_OF_LANE, limit, OB_IS(claim->lane),
+    if (self->queue_ends || !wants_fresh(self)) return;
+    ob_select(self->store, rows, OB_QUEUE_OF_LANE, limit, OB_IS(self->claim->lane),
               OB_FROM(ob_block_of(self->cursor + 1)));
     self->queue_ends = (int64_t)rows->count < limit;
   }
