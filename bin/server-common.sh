@@ -27,6 +27,7 @@ bin=$(cd "$(dirname "$0")" && pwd -P)
 
 fail() {
   echo "$(basename "$0"): $*" >&2
+  [ ! -f "${dir:-}/log" ] || tail -n 15 "$dir/log" | cut -c -300 >&2
   exit 1
 }
 
@@ -57,6 +58,14 @@ is_running() {
 }
 
 has_ended() { ! is_running; }
+
+is_port_free() { ! grep -q ":$(printf %04X "$port") 00000000:0000 0A " /proc/net/tcp; }
+
+# A large process holds its port for a while after it seems to have ended.
+start_again() {
+  wait_until "port $port" is_port_free
+  start_server
+}
 
 set_up_server() { :; }
 
@@ -105,8 +114,8 @@ serve() {
       ;;
     down) { remove_server; rmdir "$servers" 2>/dev/null || true; } >&2 </dev/null ;;
     stop) { enter_folder; has_ended || stop_server; } >&2 </dev/null ;;
-    start) { enter_folder; is_running || start_server; } >&2 </dev/null ;;
-    restart) { enter_folder; has_ended || stop_server; start_server; } >&2 </dev/null ;;
+    start) { enter_folder; is_running || start_again; } >&2 </dev/null ;;
+    restart) { enter_folder; has_ended || stop_server; start_again; } >&2 </dev/null ;;
     *) fail "takes one of: up down stop start restart" ;;
   esac
 }
