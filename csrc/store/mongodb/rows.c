@@ -2,8 +2,6 @@
  *
  * A record's key is its document's `_id`. A key of several columns is a document there, and has an
  * index named TABLE_by_key, since the one on `_id` cannot search by its parts. */
-#include <inttypes.h>
-
 #include "store/mongodb/connection.h"
 
 enum { MANY_ROWS = 16, MOST_KEYS = 16384 };
@@ -11,12 +9,6 @@ enum { MANY_ROWS = 16, MOST_KEYS = 16384 };
 typedef struct {
   char text[64];
 } name;
-
-static name item_name(uint32_t index) {
-  name digits;
-  snprintf(digits.text, sizeof digits.text, "%" PRIu32, index);
-  return digits;
-}
 
 static name path_of(const ob_table *table, const char *column) {
   bool in_key = false;
@@ -43,8 +35,11 @@ static void append_list(bson_t *test, const ob_match *match) {
   bson_t list;
   BSON_APPEND_ARRAY_BEGIN(test, "$in", &list);
   for (uint32_t i = 0; i < match->count; i++) {
-    if (match->texts) append_text(&list, item_name(i).text, match->texts[i]);
-    else if (match->integers) BSON_APPEND_INT64(&list, item_name(i).text, match->integers[i]);
+    char digits[16];
+    const char *key;
+    bson_uint32_to_string(i, &key, digits, sizeof digits);
+    if (match->texts) append_text(&list, key, match->texts[i]);
+    else if (match->integers) BSON_APPEND_INT64(&list, key, match->integers[i]);
   }
   bson_append_array_end(test, &list);
 }
@@ -185,8 +180,12 @@ static void remove_keys(ob_mongodb *self, const ob_table *table, const void *rec
                         size_t count) {
   OB_BSON keys = BSON_INITIALIZER;
   OB_BSON filter = BSON_INITIALIZER;
-  for (uint32_t i = 0; i < count; i++)
-    append_key(&keys, item_name(i).text, table, ob_record_at(table, records, i));
+  for (uint32_t i = 0; i < count; i++) {
+    char digits[16];
+    const char *index;
+    bson_uint32_to_string(i, &index, digits, sizeof digits);
+    append_key(&keys, index, table, ob_record_at(table, records, i));
+  }
   BCON_APPEND(&filter, "_id", "{", "$in", BCON_ARRAY(&keys), "}");
   remove_matching(self, table, &filter, "_id_");
 }
