@@ -92,9 +92,7 @@ support.on_each_store("delivery", function(new_place)
       local delivery = event.deliveries[1]
       assert.same({ "pending", attempt }, { event.status, event.attempts })
       assert.near(wait_ms, delivery.next_attempt_at - delivery.history[attempt].failed_at, 250)
-      if wait_ms > 2000 then -- a slow commit could use up a shorter one
-        assert.equal(0, box:process_batch().processed)
-      end
+      assert.equal(0, box:process_batch().processed)
       support.advance(box, wait_ms)
       assert.equal(1, box:process_batch().failed)
     end
