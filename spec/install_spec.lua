@@ -31,7 +31,7 @@ describe("the rock #uninstrumented", function()
   before_each(function()
     dir = support.scratch_dir()
     local copy = "mkdir %s/outbox && cp -R Makefile bin csrc lua rockspec %s/outbox"
-    assert.equal(0, select(2, support.shell(copy:format(dir, dir))))
+    support.run(copy:format(dir, dir))
     run("cd outbox; git init -q; git add .; git -c user.name=spec -c user.email=spec commit -qm x")
   end)
 

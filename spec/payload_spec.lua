@@ -151,7 +151,7 @@ describe("a payload", function()
 
   it("does not depend on the locale", function()
     local dir = support.scratch_dir()
-    assert.equal(0, select(2, support.shell("localedef -i de_DE -f ISO-8859-1 " .. dir .. "/de")))
+    support.run("localedef -i de_DE -f ISO-8859-1 " .. dir .. "/de")
     local output = support
       .place()
       :start(

@@ -232,23 +232,19 @@ end)
 mariadb.describe("a connection with TLS", function()
   local dir, server
 
-  local function run(command)
-    return support.run(command)
-  end
-
   local function control(verb)
-    return run(("OUTBOX_SERVERS_DIR=%s bin/server-mariadb %s"):format(dir, verb))
+    return support.run(("OUTBOX_SERVERS_DIR=%s bin/server-mariadb %s"):format(dir, verb))
   end
 
   local function certify(name, signing)
     local command = "cd %s; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
       .. " -days 2 -subj /CN=%s -keyout %s.key -out %s.pem %s"
-    run(command:format(dir, name, name, name, signing or ""))
+    support.run(command:format(dir, name, name, name, signing or ""))
   end
 
   -- A server of its own, whose certificate names 127.0.0.1 alone.
   lazy_setup(function()
-    dir = run("mktemp -d"):match("[^\n]+")
+    dir = support.run("mktemp -d"):match("[^\n]+")
     certify("authority")
     certify("stranger")
     local signed = "-CA authority.pem -CAkey authority.key -addext basicConstraints=CA:FALSE"
@@ -263,7 +259,7 @@ mariadb.describe("a connection with TLS", function()
 
   lazy_teardown(function()
     control("down")
-    run("rm -rf " .. dir)
+    support.run("rm -rf " .. dir)
   end)
 
   -- Its URL is that of a user who may connect only with TLS.

@@ -128,7 +128,7 @@ describe("the store on #mongodb", function()
     end, "validation")
 
     local locale = place.dir .. "/de_DE.UTF-8"
-    assert.equal(0, select(2, support.shell("localedef -i de_DE -f UTF-8 " .. locale)))
+    support.run("localedef -i de_DE -f UTF-8 " .. locale)
     local german = [[
       local box = open()
       uv.os_setenv("LOCPATH", dir)

@@ -155,7 +155,7 @@ helpers.describe("a connection", function(store)
     local make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
       .. " -subj /CN=127.0.0.1 -keyout %s.key -out %s.crt && chown --reference . %s.key"
     for _, name in ipairs({ "server", "other" }) do
-      assert.equal(0, select(2, support.shell(("cd %s; "):format(data) .. make:gsub("%%s", name))))
+      support.run(("cd %s; "):format(data) .. make:gsub("%%s", name))
     end
     store.query(place.url, "ALTER SYSTEM SET ssl = on")
     store.restart(place)
